@@ -1,0 +1,88 @@
+"""The reading options, shared by the CLI and the Python API. Imports neither pandas nor torch."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, fields
+from os import PathLike
+from typing import Any
+
+
+def _one(text: str, choices: tuple[str, ...] = ()) -> Any:
+    return field(default=None, metadata={"help": text, "many": False, "choices": choices})
+
+
+def _many(text: str, split: bool = True) -> Any:
+    return field(default=None, metadata={"help": text, "many": True, "split": split})
+
+
+@dataclass
+class ReadOptions:
+    """How to read a data set. Each field is a keyword of ``read_flows`` and a CLI option.
+
+    Values are kept as text, so a run can store them. A list may be given as one comma-separated
+    string, and a setting per channel as a mapping.
+    """
+
+    time_col: list[str] | None = _many("Column of the time, or a date and a time column.")
+    source_col: str | None = _one("Column of an edge's start node, in the flows or the graph.")
+    target_col: str | None = _one("Column of an edge's end node, in the flows or the graph.")
+    edge_col: str | None = _one("Column of the edge id.")
+    sensor_col: str | None = _one("Column of the sensor id.")
+    value_col: list[str] | None = _many("Columns to read, one per channel. Default: the flow.")
+    columns: list[str] | None = _many(
+        "Names for the columns of a table without a header, or for an array's channels."
+    )
+    header_pattern: str | None = _one(
+        "Takes the nodes out of a wide table's headers, such as '{source}_to_{target}'."
+    )
+    targets: list[str] | None = _many("Channels to forecast. Default: all.")
+    missing_value: list[str] | None = _many("Value that means missing: 0, or per channel: speed=0.")
+    aggregate: list[str] | None = _many(
+        "How to merge rows for one edge and time: sum, first, mean or mean:WEIGHT; "
+        "per channel: volume=sum,speed=mean:volume."
+    )
+    resample: str | None = _one("Coarser step to convert to, such as 15min.")
+    resample_by: list[str] | None = _many(
+        "How to resample, written as for aggregate. Default: sum, and mean for speeds."
+    )
+    start: str | None = _one("Time of the first step, for data without timestamps.")
+    step: str | None = _one("Time between steps, such as 5min. Default: from the timestamps.")
+    timezone: str | None = _one("Zone of the local clock, such as Europe/Copenhagen.")
+    date_order: str | None = _one("Order of dates such as 01/02/24.", ("dmy", "mdy", "ymd"))
+    time_format: str | None = _one("strptime format, for a spelling that is not recognised.")
+    decimal: str | None = _one("Decimal mark, where 1.234 could be either.", (".", ","))
+    separator: str | None = _one("Separator in the flow files. Default: detected.")
+    encoding: str | None = _one("Text encoding, such as cp1250. Default: detected.")
+    sheet: str | None = _one("Sheet of a workbook, or key in an HDF5 file, that holds the flows.")
+    ids: list[str] | None = _many("File that lists the ids of an array's columns.", split=False)
+    kind: str | None = _one("What the series belong to, if both fit.", ("edges", "sensors"))
+    unknown: str | None = _one(
+        "Ids that the graph lacks: an error (default), or kept as isolated edges.",
+        ("error", "keep"),
+    )
+    graph_edge_col: str | None = _one("Column of the edge id in the graph, if named differently.")
+    weight_col: str | None = _one("Graph column of connection strengths (not distances).")
+    edge_attr: list[str] | None = _many("Graph columns to use as static edge features.")
+    nodes: str | None = _one("Table of node coordinates.")
+    holidays: list[str] | None = _many("Dates of holidays, or a file that lists them.")
+    covariates: str | None = _one("Table of a time column and numbers known in advance.")
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            value = getattr(self, option.name)
+            if value is None:
+                continue
+            if not option.metadata["many"]:
+                setattr(self, option.name, str(value))
+                continue
+            if isinstance(value, Mapping):
+                value = [f"{name}={setting}" for name, setting in value.items()]
+            elif isinstance(value, str | PathLike) or not isinstance(value, Iterable):
+                value = [value]
+            items = [str(item) for item in value]
+            if option.metadata["split"]:
+                items = [part.strip() for item in items for part in item.split(",")]
+            setattr(self, option.name, items or None)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The options that are set, as JSON-able keywords for ``read_flows``."""
+        return {name: value for name, value in asdict(self).items() if value is not None}
