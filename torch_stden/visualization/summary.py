@@ -1,0 +1,43 @@
+"""All four plots of a run on one page."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from ..data import Network
+from .forecast import plot_forecast
+from .network import plot_network
+from .scores import plot_horizon_error, plot_training
+
+
+def overview(
+    frame: pd.DataFrame,
+    metrics: Mapping[str, Any],
+    history: pd.DataFrame,
+    network: Network,
+    *,
+    flow: ArrayLike | None = None,
+    observed: ArrayLike | None = None,
+    potential: ArrayLike | None = None,
+    edge: str | None = None,
+    channel: str | None = None,
+    title: str | None = None,
+) -> Figure:
+    """Draw the network, a forecast, the error by horizon and the training curves.
+
+    The arguments are those of `plot_forecast`, `plot_horizon_error`, `plot_training` and
+    `plot_network`. The figure is made without pyplot, so it needs no display: call `savefig`.
+    """
+    figure = Figure(figsize=(14, 6.6), dpi=110, layout="constrained")
+    left, right = figure.subfigures(1, 2, width_ratios=[5, 7])
+    panels = right.subplot_mosaic([["forecast", "forecast"], ["horizon", "training"]])
+    plot_network(network, left.subplots(), flow=flow, observed=observed, potential=potential)
+    plot_forecast(frame, panels["forecast"], edge=edge, channel=channel)
+    plot_horizon_error(metrics, panels["horizon"])
+    plot_training(history, panels["training"])
+    if title:
+        figure.suptitle(title, fontsize=14, fontweight="bold", parse_math=False, usetex=False)
+    return figure
