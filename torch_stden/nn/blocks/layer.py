@@ -1,0 +1,68 @@
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ...data.block import Block
+from ...utils import InputError
+from .convolutions import ConvSpec, takes
+
+
+class BlockLayer(nn.Module):
+    """A convolution, with what it takes to run it on a block.
+
+    Attributes:
+        project: Brings the input to the output's width, for a layer that keeps its width.
+        reach: The hops that the layer needs.
+    """
+
+    def __init__(
+        self, conv: nn.Module, spec: ConvSpec, in_width: int, out_width: int, reach: int | None
+    ) -> None:
+        super().__init__()
+        if getattr(conv, "cached", False):
+            raise InputError(f"Build {conv} with cached=False: every batch has other blocks.")
+        self.conv = conv
+        self.reach = max(1, spec.reach(conv) if reach is None else reach)
+        resize = spec.keeps_width and in_width != out_width
+        self.project = nn.Linear(in_width, out_width) if resize else nn.Identity()
+        self.bipartite, self.weighted = spec.bipartite, spec.weighted
+        self.normalize = spec.normalize
+        self.typed, self.attributed = takes(conv, "edge_type"), takes(conv, "edge_attr")
+
+    def forward(self, x: Tensor, block: Block, edge_attr: Tensor | None = None) -> Tensor:
+        """Returns outputs whose first rows are those of the block's targets."""
+        edge_index = block.edge_index
+        extra: dict[str, Any] = {}
+        if self.normalize:
+            edge_index, extra["edge_weight"] = self._symmetric(block, x.dtype)
+        elif self.weighted:
+            extra["edge_weight"] = block.edge_weight.to(x.dtype)
+        if self.typed:
+            extra["edge_type"] = self._edge_type(block)
+        if self.attributed and edge_attr is not None:
+            extra["edge_attr"] = edge_attr[block.e_id.to(edge_attr.device)].to(x.device)
+            extra["edge_attr"][block.e_id < 0] = 0
+        return self.conv((x, x[: block.size[1]]) if self.bipartite else x, edge_index, **extra)
+
+    def _symmetric(self, block: Block, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+        """PyG's ``gcn_norm``, with the whole graph's degrees in place of the block's."""
+        edge_index, weight, degree = block.edge_index, block.edge_weight, block.degree.total
+        if self.normalize == "symmetric with loops":
+            keep, n = edge_index[0] != edge_index[1], block.size[1]
+            loops = torch.arange(n, device=keep.device).expand(2, n)
+            edge_index = torch.cat([edge_index[:, keep], loops], dim=1)
+            weight, degree = torch.cat([weight[keep], block.degree.loop[:n]]), block.degree.looped
+        scale = degree.to(torch.promote_types(dtype, degree.dtype)).rsqrt().nan_to_num(posinf=0.0)
+        return edge_index, (scale[edge_index[0]] * weight * scale[edge_index[1]]).to(dtype)
+
+    def _edge_type(self, block: Block) -> Tensor:
+        if block.edge_type is None:
+            raise InputError(f"{self.conv} needs 'data.edge_type', an integer per edge.")
+        known = getattr(self.conv, "num_relations", None)
+        if known is not None and (block.edge_type >= known).any():  # PyG would skip these edges.
+            raise InputError(
+                f"The graph has edge type {int(block.edge_type.max())}, but num_relations={known}. "
+                "Raise it; added self-loops count as one more type."
+            )
+        return block.edge_type
