@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
-from torch_stden.utils import InputError
+from ..utils import InputError
 
 
 def notice(message: str) -> None:
@@ -40,3 +40,14 @@ def reading(name: object, form: str) -> Iterator[None]:
             f"{name}: cannot be read as {form} ({error}). Check that the file is complete and "
             "that its suffix fits its format."
         ) from error
+
+
+@contextmanager
+def naming(name: object) -> Iterator[None]:
+    """Put the file's name before errors that lack it."""
+    try:
+        yield
+    except InputError as error:
+        if str(name) in str(error):
+            raise
+        raise InputError(f"{name}: {error}") from error

@@ -1,5 +1,7 @@
 """The reading options, shared by the CLI and the Python API. Imports neither pandas nor torch."""
 
+# ruff: noqa: RUF009 (the helpers return fields)
+
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from os import PathLike

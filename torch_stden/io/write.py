@@ -10,8 +10,7 @@ from uuid import uuid4
 
 import pandas as pd
 
-from torch_stden.utils import InputError
-
+from ..utils import InputError
 from .files import existing, open_bytes, suffix
 from .messages import reading, require
 

@@ -1,0 +1,181 @@
+"""A :class:`Network` from a graph file or object."""
+
+import io
+import re
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+import torch
+from torch_geometric.data import Data
+
+from ..data import Network
+from ..utils import InputError
+from . import names
+from .arrays import network_in
+from .edge_tables import link_keys, network_from_tables
+from .files import existing, open_bytes, suffix
+from .messages import naming, reading, require
+from .numbers import read_numbers
+from .options import ReadOptions
+from .pickles import read_adjacency_pickle
+from .sources import from_frame, load_table
+from .sumo import read_net
+from .table import Table
+from .text import read_text
+
+# The file of node coordinates that lies beside a GMNS or TNTP file of links.
+_NODE_FILES = ((r"link(s?\.csv)$", r"node\1"), (r"_net\.tntp$", "_node.tntp"))
+
+
+def read_graph(source: Any, **options: Any) -> Network:
+    """Read a directed graph, with node coordinates where the source has them.
+
+    Args:
+        source: An edge table or adjacency matrix (CSV, xlsx, Parquet, DataFrame), a GMNS folder,
+            a ``.tntp``, ``.graphml``, SUMO ``.net.xml``, ``.npy``, ``.npz`` or DCRNN ``.pkl``
+            file, a networkx graph, a PyG ``Data``, an ``edge_index``, or a dense or SciPy
+            adjacency matrix.
+        **options: Fields of :class:`ReadOptions`.
+    """
+    return load_graph(source, ReadOptions(**options))[0]
+
+
+def load_graph(source: Any, options: ReadOptions) -> tuple[Network, bool]:
+    """The graph, and whether the source lists its nodes in an order of its own."""
+    if isinstance(source, Network):
+        return source, True
+    if isinstance(source, str | PathLike):
+        path = existing(Path(source) / "link.csv" if Path(source).is_dir() else source)
+        with naming(path):
+            return _from_file(path, options)
+    if isinstance(source, pd.DataFrame):
+        return _from_table(from_frame(source, "the graph's DataFrame"), None, options)
+    if isinstance(source, Data):
+        return _from_data(source), True
+    if hasattr(source, "is_directed"):
+        return _from_networkx(source, "the networkx graph", options), True
+    if isinstance(source, np.ndarray | torch.Tensor) or scipy.sparse.issparse(source):
+        return _from_array(source), True
+    raise InputError(f"A graph cannot be read from a {type(source).__name__}. See read_graph.")
+
+
+def _from_file(path: Path, options: ReadOptions) -> tuple[Network, bool]:
+    kind = suffix(path)
+    if kind in (".pkl", ".pickle"):
+        return _from_matrix(*read_adjacency_pickle(path)), True
+    if kind in (".npy", ".npz"):
+        with reading(path, "a NumPy file"), path.open("rb") as file:
+            content = np.load(file, allow_pickle=False)
+            if isinstance(content, np.ndarray):
+                return _from_array(content), True
+            if "edge_index" in content:
+                return network_in(content, options), True
+            return _from_array(scipy.sparse.load_npz(path)), True
+    if kind == ".graphml":
+        with reading(path, "GraphML"), open_bytes(path) as file:
+            graph = require("networkx", "graphml").read_graphml(file, force_multigraph=True)
+        return _from_networkx(graph, str(path), options), True
+    if kind == ".xml":
+        links, nodes = (from_frame(frame, str(path)) for frame in read_net(path))
+        return network_from_tables(links, nodes, options, tidy=False), True
+    beside = [path.with_name(re.sub(*rule, path.name)) for rule in _NODE_FILES]
+    node_file = next((file for file in beside if file != path and file.is_file()), None)
+    return _from_table(_table(path, options, link_keys(options)), node_file, options)
+
+
+def _table(path: Path, options: ReadOptions, known: set[str]) -> Table:
+    if suffix(path) != ".tntp":
+        return load_table(path, ReadOptions(encoding=options.encoding), known)
+    with reading(path, "TNTP"):
+        body = read_text(path, options).rpartition("<END OF METADATA>")[2]
+        header, *rows = (line.strip("~; \t") for line in body.splitlines() if line.strip())
+        columns = [name for name in re.split(r"\s*\t\s*" if "\t" in header else r"\s+", header)]
+        frame = pd.read_csv(io.StringIO("\n".join(rows)), sep=r"\s+", header=None, dtype=str)
+    return from_frame(frame.rename(columns=dict(enumerate(columns))), str(path))
+
+
+def _from_table(table: Table, node_file: Path | None, options: ReadOptions) -> tuple[Network, bool]:
+    size, header = len(table), table.header
+    labelled = size > 1 and len(header) == size + 1 and set(table.texts(0)) == set(header[1:])
+    is_bare = not table.has_header or header == [str(i) for i in range(size)]
+    if labelled or (len(header) == size and is_bare):
+        ids = table.texts(0) if labelled else None
+        columns = [header.index(name, 1) for name in ids] if ids else range(size)
+        return _from_matrix(read_numbers(table, columns, options).T, ids), True
+    node_file = existing(options.nodes) if options.nodes else node_file
+    nodes = _table(node_file, options, {*names.NODE, *names.X}) if node_file else None
+    tidy = not table.name.endswith(".tntp")
+    return network_from_tables(table, nodes, options, tidy=tidy), False
+
+
+def _from_array(array: Any) -> Network:
+    if isinstance(array, torch.Tensor):
+        if array.dtype == torch.long and len(array) == 2:
+            return Network(array)
+        array = array.to_dense().numpy(force=True)
+    if array.ndim == 2 and array.shape[0] == 2 != array.shape[1] and array.dtype.kind in "iu":
+        return Network(array.astype(np.int64))
+    return _from_matrix(array, None)
+
+
+def _from_matrix(matrix: Any, ids: list[str] | None) -> Network:
+    """An edge from row to column for each entry that is not zero, in row-major order."""
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise InputError(f"an adjacency matrix must be square (got {list(matrix.shape)}).")
+    size = matrix.shape[0]
+    if not scipy.sparse.issparse(matrix):
+        matrix = np.nan_to_num(matrix.astype(np.float32), posinf=0)
+    sparse = scipy.sparse.csr_array(matrix, copy=True)
+    sparse.sum_duplicates()
+    sparse.eliminate_zeros()
+    entries = sparse.tocoo()
+    weight = entries.data.astype(np.float32)
+    is_complete = size > 3 and len(weight) == size * (size - 1) and not sparse.diagonal().any()
+    if is_complete and weight.max() > max(weight.min(), 1):
+        raise InputError(
+            "every pair of nodes has an entry above the zero diagonal, as in a matrix of "
+            "distances. A distance is not a weight: give a matrix that is 0 where there is no link."
+        )
+    index = np.stack([entries.row, entries.col]).astype(np.int64)
+    return Network(index, ids or range(size), edge_weight=None if (weight == 1).all() else weight)
+
+
+def _from_data(data: Data) -> Network:
+    if data.edge_index is None:
+        raise InputError("The graph's Data has no edge_index.")
+    attr, ids = data.edge_attr, data.get("node_id")
+    return Network(
+        data.edge_index,
+        range(data.num_nodes) if ids is None else np.asarray(ids),
+        np.asarray(data.edge_id) if "edge_id" in data else None,
+        edge_weight=data.edge_weight,
+        edge_attr=None if attr is None else attr.reshape(len(attr), -1),
+        pos=None if data.pos is None else data.pos[:, :2],
+    )
+
+
+def _from_networkx(graph: Any, name: str, options: ReadOptions) -> Network:
+    """An undirected edge becomes two edges."""
+    edges = list(graph.to_directed().edges(data=True))
+    links = pd.DataFrame([facts for *_, facts in edges], dtype=object)
+    if options.graph_edge_col is None and "id" in links and not links["id"].is_unique:
+        del links["id"]
+    for column in links.columns.intersection(["lanes", "maxspeed", "width"]):
+        # OpenStreetMap has "25 mph" and "['2', '3']".
+        links[column] = links[column].astype("str").str.extract(r"(\d+\.?\d*)")[0]
+    if "weight" in links:
+        links["weight"] = links["weight"].astype(float).fillna(1)
+    links = links.assign(source=[str(e[0]) for e in edges], target=[str(e[1]) for e in edges])
+    nodes = pd.DataFrame(
+        {**facts, **dict(zip("xy", facts.get("pos", ()), strict=False)), "node_id": str(node)}
+        for node, facts in graph.nodes(data=True)
+    )
+    options = replace(options, source_col="source", target_col="target")
+    return network_from_tables(
+        from_frame(links, name), from_frame(nodes, name), options, tidy=False
+    )

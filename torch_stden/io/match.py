@@ -1,0 +1,216 @@
+"""Which edge of the graph each column of a series belongs to."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ..data import Network
+from ..utils import InputError
+from . import names
+from .files import natural_key
+from .messages import listing, notice
+from .options import ReadOptions
+from .series import Key, Series
+
+
+def match(
+    series: Series, network: Network | None, is_ordered: bool, options: ReadOptions
+) -> tuple[Network, np.ndarray]:
+    """The network to forecast on, and the edge number of each column.
+
+    Args:
+        series: The flows.
+        network: The graph, if one was given.
+        is_ordered: Whether the graph's source lists its nodes, and not only its links.
+        options: The reading options.
+    """
+    count, kind = series.flow.shape[1], options.kind or series.kind
+    if network is None:
+        return _from_keys(series, kind), np.arange(count)
+    keys = series.keys
+    if keys is None:
+        if (by_position := _by_position(series, network, is_ordered, kind)) is None:
+            return network, np.arange(count)
+        keys, kind = [Key(name) for name in by_position], "sensors"
+    elif not options.kind:
+        kind = _likelier_kind(keys, network, kind)
+    if kind == "sensors" and not network.sensors:
+        network = _sensor_network(network, [str(key) for key in keys], is_ordered)
+    edges = _find_edges(series.name, keys, network)
+    unknown = [key for key, edge in zip(keys, edges, strict=True) if edge < 0]
+    if unknown and options.unknown != "keep":
+        raise _unknown(series.name, unknown, network)
+    edges[edges < 0] = network.num_edges + np.arange(len(unknown))
+    return _with_isolated(network, unknown) if unknown else network, edges
+
+
+def _from_keys(series: Series, kind: str | None) -> Network:
+    keys = series.keys or [Key(str(i)) for i in range(series.flow.shape[1])]
+    ends = [key.ends for key in keys if key.ends]
+    if not ends:
+        notice(f"{series.name}: no graph was given, so each series stands alone. See --graph.")
+        empty = np.zeros((2, 0), np.int64)
+        if kind == "edges":
+            return _with_isolated(Network(empty), keys)
+        return Network(empty, map(str, keys)).sensors_to_edges()
+    if len(ends) < len(keys):
+        raise InputError(
+            f"{series.name}: no source and target in {listing(k for k in keys if not k.ends)}. "
+            "Remove them, or see --header-pattern and --graph."
+        )
+    ids = pd.Index(map(str, keys))
+    if ids.has_duplicates:
+        raise InputError(
+            f"{series.name}: the edge {ids[ids.duplicated()][0]!r} has different end nodes in "
+            "different rows. Give each direction its own id."
+        )
+    nodes = pd.Index(sorted({node for pair in ends for node in pair}, key=natural_key))
+    return Network(
+        np.stack([nodes.get_indexer(end) for end in zip(*ends, strict=True)]), nodes, ids
+    )
+
+
+def _by_position(
+    series: Series, network: Network, is_ordered: bool, kind: str | None
+) -> list[str] | None:
+    """The sensor id of each column, or None if the columns are the edges in their order."""
+    count = series.flow.shape[1]
+    if network.sensors and count == network.num_nodes // 2:
+        return network.edge_id[:count]
+    if count == network.num_edges and not network.sensors:
+        if kind is None and count == network.num_nodes:
+            raise InputError(
+                f"{series.name}: the graph has {count} nodes and {count} edges. Say which the "
+                "columns are, with --kind sensors or --kind edges."
+            )
+        if kind != "sensors":
+            return None
+    if is_ordered and count == network.num_nodes and not network.sensors:
+        return network.node_id
+    for first in () if is_ordered else (0, 1):
+        numbers = [str(first + i) for i in range(count)]
+        if set(network.node_id) <= set(numbers) and (
+            kind == "sensors" or count == network.num_nodes
+        ):
+            return numbers
+    raise InputError(
+        f"{series.name}: cannot match its {count} columns to a graph of {network.num_nodes} nodes "
+        f"and {network.num_edges} edges. Check the graph, or list the columns' ids with --ids."
+    )
+
+
+def _likelier_kind(keys: list[Key], network: Network, hint: str | None) -> str:
+    if any(key.ends for key in keys):
+        return "edges"
+    ids = {names.fold(str(key)) for key in keys}
+    nodes, edges = (
+        len(ids & set(map(names.fold, own))) for own in (network.node_id, network.edge_id)
+    )
+    if hint and (nodes if hint == "sensors" else edges):
+        return hint
+    if (
+        nodes == edges > 0
+        and not network.sensors
+        and (len(ids) == network.num_nodes) == (len(ids) == network.num_edges)
+    ):
+        raise InputError(
+            f"The ids {listing(keys, 3)} name both nodes and edges of the graph. Say which with "
+            "--kind sensors or --kind edges."
+        )
+    return (
+        "sensors"
+        if (nodes, len(ids) == network.num_nodes) > (edges, len(ids) == network.num_edges)
+        else "edges"
+    )
+
+
+def _sensor_network(links: Network, ids: list[str], is_ordered: bool) -> Network:
+    """Sensors as edges. A link counts once, and a sensor's link to itself not at all."""
+    nodes = links.node_id
+    if not is_ordered:
+        # A table of links cannot list a sensor that has none.
+        known = set(map(names.fold, nodes))
+        alone = [name for name in ids if names.fold(name) not in known]
+        if alone and 2 * len(alone) < len(ids):
+            notice(f"The graph has no link for the sensors {listing(alone)}; they stand alone.")
+            nodes = nodes + alone
+        column = {name: i for i, name in enumerate(ids)}
+        nodes = sorted(nodes, key=lambda name: column.get(name, len(ids)))
+    place = torch.from_numpy(pd.Index(nodes).get_indexer(links.node_id))
+    pairs = pd.DataFrame(links.edge_index.T.numpy())
+    keep = np.flatnonzero(~pairs.duplicated() & (pairs[0] != pairs[1]))
+    pos = None
+    if links.pos is not None:
+        pos = links.pos.new_full((len(nodes), 2), torch.nan).index_copy(0, place, links.pos)
+    return Network(
+        place[links.edge_index[:, keep]],
+        nodes,
+        edge_weight=None if links.edge_weight is None else links.edge_weight[keep],
+        edge_attr=None if links.edge_attr is None else links.edge_attr[keep],
+        edge_attr_names=links.edge_attr_names,
+        pos=pos,
+    ).sensors_to_edges()
+
+
+def _find_edges(name: str, keys: Sequence[Key], network: Network) -> np.ndarray:
+    """Each key's edge number, by its id or else by its end nodes; -1 if it has none."""
+    ends = list(zip(network.source_id, network.target_id, strict=True))
+    by_id = {own: edge for edge, own in enumerate(network.edge_id)}
+    claimed = {key.id for key in keys}
+    by_case, by_ends = defaultdict(list), defaultdict(list)
+    if not claimed <= by_id.keys():
+        for own, edge in by_id.items():
+            if own not in claimed:
+                by_case[own.casefold()].append(edge)
+                by_ends[ends[edge]].append(edge)
+    edges = []
+    for key in keys:
+        found = [by_id[key.id]] if key.id in by_id else by_case.get((key.id or "").casefold(), [])
+        if key.id in by_id and key.ends not in (None, ends[found[0]]):
+            raise InputError(
+                f"{name}: the edge {key.id!r} runs {Key(None, key.ends)}, but in the graph it "
+                f"runs {Key(None, ends[found[0]])}. Correct one of them."
+            )
+        if not found and key.ends:
+            found = by_ends.get(key.ends, [])
+        if len(found) > 1 or (found and found[0] in claimed):
+            raise InputError(
+                f"{name}: {str(key)!r} does not single out one of the graph's edges "
+                f"{listing(network.edge_id[edge] for edge in found)}. Give each series its "
+                "edge's id, in a column named by --edge-col."
+            )
+        claimed.update(found)
+        edges.append(found[0] if found else -1)
+    return np.array(edges)
+
+
+def _unknown(name: str, unknown: list[Key], network: Network) -> InputError:
+    spelt = {names.fold(own): own for own in network.edge_id}
+    near = next((key for key in unknown if names.fold(str(key)) in spelt), None)
+    hint = f"Its ids look like {listing(network.edge_id[:3])}."
+    if near:
+        hint = f"It spells {str(near)!r} as {spelt[names.fold(str(near))]!r}."
+    return InputError(
+        f"{name}: the graph lacks {listing(unknown)}. {hint} Correct the ids, see "
+        "--graph-edge-col and --header-pattern, or keep them unconnected with --unknown keep."
+    )
+
+
+def _with_isolated(network: Network, keys: list[Key]) -> Network:
+    """The network with an edge per key, each between two nodes of its own."""
+    state, count = network.state_dict(), len(keys)
+    added = network.num_nodes + torch.arange(2 * count).view(2, count)
+    state["edge_index"] = torch.cat([network.edge_index, added], 1)
+    state["edge_id"] = network.edge_id + [str(key) for key in keys]
+    state["node_id"] = network.node_id + [f"{key}:{end}" for end in ("in", "out") for key in keys]
+    for part, rows, fill in (
+        ("edge_weight", count, 1),
+        ("edge_attr", count, np.nan),
+        ("pos", 2 * count, np.nan),
+    ):
+        if (values := state[part]) is not None:
+            state[part] = torch.cat([values, values.new_full((rows, *values.shape[1:]), fill)])
+    return Network(**state)

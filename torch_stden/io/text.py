@@ -1,0 +1,143 @@
+"""Delimited text, split into cells and nothing more."""
+
+import codecs
+import csv
+import io
+from itertools import islice
+from pathlib import Path
+
+import charset_normalizer
+import clevercsv
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from ..utils import InputError
+from .files import open_bytes
+from .header import HEAD_ROWS
+from .messages import notice
+from .names import clean
+from .options import ReadOptions
+from .table import TEXT
+
+_BLOCK = 1 << 22
+# What spreadsheets write. A longer list turns Western accents into their Eastern look-alikes.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252", "cp1251", "cp932", "cp950", "gb18030"]
+
+
+class TextFile:
+    """A delimited file's encoding, separator and first ``rows``."""
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self.path = path
+        self.encoding = options.encoding or _encoding(path)
+        with io.TextIOWrapper(open_bytes(path), self.encoding, newline="") as file:
+            lines = [line.lstrip("\ufeff") for line in islice(file, HEAD_ROWS)]
+        self.separator = (options.separator or _separator(lines)).replace("\\t", "\t")
+        reader = csv.reader(lines, delimiter=self.separator)
+        self.rows: list[list[str]] = []
+        self.ends = [0]  # a quoted cell may span lines
+        for row in reader:
+            self.rows.append([clean(cell) for cell in row])
+            self.ends.append(reader.line_num)
+
+    def cells(self, first: int, width: int) -> tuple[pa.Table, range | np.ndarray]:
+        """All rows from ``self.rows[first]`` on, and their line numbers."""
+        sizes = [len(row) for row in self.rows[first:] if any(row)]
+        usual = max(sizes, key=sizes.count, default=width)
+        # The header and the rows need not agree on trailing separators.
+        columns = [str(i) for i in range(max(usual, width))]
+        skipped: list[int] = []
+        ragged: list[pyarrow.csv.InvalidRow] = []
+
+        def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
+            if not row.text.strip(f' \t"\x1a{self.separator}') or row.text.startswith("#"):
+                skipped.append(row.number)
+                return "skip"
+            ragged.append(row)
+            return "error"
+
+        if not sizes:
+            return pa.table({name: pa.array([], TEXT) for name in columns}), range(0)
+        is_utf8 = codecs.lookup(self.encoding).name in ("utf-8", "ascii")
+        try:
+            with open_bytes(self.path) as file:
+                data = pyarrow.csv.read_csv(
+                    file,
+                    pyarrow.csv.ReadOptions(
+                        column_names=columns,
+                        skip_rows=self.ends[first],
+                        encoding="utf8" if is_utf8 else self.encoding,
+                        block_size=max(_BLOCK, 1024 * len(columns)),
+                        use_threads=False,  # threads do not count lines
+                    ),
+                    pyarrow.csv.ParseOptions(
+                        delimiter=self.separator,
+                        newlines_in_values=True,
+                        ignore_empty_lines=False,
+                        invalid_row_handler=on_ragged,
+                    ),
+                    pyarrow.csv.ConvertOptions(
+                        column_types=dict.fromkeys(columns, TEXT),
+                        null_values=["", " "],
+                        strings_can_be_null=True,
+                    ),
+                )
+        except pa.ArrowInvalid:
+            if not ragged:
+                raise
+            row = ragged[0]
+            raise InputError(
+                f"{self.path}, line {row.number}: {row.text[:60]!r} has {row.actual_columns} "
+                f"cells, not {row.expected_columns}. Complete or remove the line, and put quotes "
+                f"around any cell that contains {self.separator!r}."
+            ) from None
+        start = self.ends[first] + 1
+        lines: range | np.ndarray = range(start, start + data.num_rows + len(skipped))
+        if skipped:
+            lines = np.delete(np.arange(start, lines[-1] + 1), np.array(skipped) - start)
+        self._check_quotes(data)
+        return data, lines
+
+    def _check_quotes(self, data: pa.Table) -> None:
+        """An unclosed quote swallows the rows after it, and may still leave the right width."""
+        swallowed = (
+            rf"[\r\n]([^\r\n]*\x{{{ord(self.separator):x}}}){{{min(data.num_columns, 4) - 1}}}"
+        )
+        cells = pa.chunked_array([c.dictionary for column in data for c in column.chunks], "string")
+        long = cells.filter(pc.greater(pc.binary_length(cells), 12))
+        if len(long) and len(found := long.filter(pc.match_substring_regex(long, swallowed))):
+            raise InputError(
+                f"{self.path}: the quote before {found[0].as_py()[:30]!r} is not closed on its "
+                "line. Close or remove it."
+            )
+
+
+def read_text(path: Path, options: ReadOptions) -> str:
+    with open_bytes(path) as file:
+        return file.read().decode(options.encoding or _encoding(path)).lstrip("\ufeff")
+
+
+def _encoding(path: Path) -> str:
+    with open_bytes(path) as file:
+        # Only bytes past ASCII tell encodings apart, and they may come late.
+        while (block := file.read(_BLOCK)) and block.isascii() and b"\0" not in block[:64]:
+            pass
+        if not block:
+            return "utf_8"
+        if b"\0" not in block[:64]:
+            block += file.readline()  # the block may end inside a character
+    match = charset_normalizer.from_bytes(block, cp_isolation=_ENCODINGS).best()
+    if match is None:
+        raise InputError(f"{path}: not text in a usual encoding. Name it with --encoding.")
+    if not match.encoding.startswith(("utf", "ascii")):
+        notice(f"{path} is not UTF-8 and was read as {match.encoding}; --encoding names another.")
+    return match.encoding
+
+
+def _separator(lines: list[str]) -> str:
+    body = [line.strip("\r\n") for line in lines if line.strip() and not line.startswith("#")]
+    sample = "\n".join(body[-max(3, 4000 // max(map(len, body), default=1)) :])
+    dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t|")) if body else None
+    return dialect.delimiter if dialect and dialect.delimiter else ","
