@@ -1,9 +1,13 @@
-"""Checks on graphs. They read tensor values, so they run once per graph and not per step."""
-
 import torch
 from torch import Tensor
+from torch_geometric.data import Data
 
 from .errors import InputError
+
+
+def may_read(tensor: Tensor) -> bool:
+    """Whether to inspect values at each call: not if that stalls training on an accelerator."""
+    return not torch.compiler.is_compiling() and (tensor.is_cpu or not torch.is_grad_enabled())
 
 
 def check_graph(edge_index: Tensor, edge_weight: Tensor | None, num_nodes: int) -> None:
@@ -13,7 +17,8 @@ def check_graph(edge_index: Tensor, edge_weight: Tensor | None, num_nodes: int) 
             "'edge_index' must be an integer tensor of shape [2, num_edges] "
             f"(got {edge_index.dtype} of shape {list(edge_index.shape)})"
         )
-    if edge_index.numel():
+    compiling = torch.compiler.is_compiling()  # a compiled graph cannot branch on values
+    if not compiling and edge_index.numel():
         low, high = map(int, torch.aminmax(edge_index))
         if low < 0 or high >= num_nodes:
             raise InputError(
@@ -26,5 +31,12 @@ def check_graph(edge_index: Tensor, edge_weight: Tensor | None, num_nodes: int) 
             f"'edge_weight' must have shape [{edge_index.size(1)}], one value per edge "
             f"(got {list(edge_weight.shape)})"
         )
-    if not (edge_weight.isfinite() & (edge_weight >= 0)).all():
+    if not compiling and not (edge_weight.isfinite() & (edge_weight >= 0)).all():
         raise InputError("'edge_weight' must be finite and not negative")
+
+
+def check_data(data: Data) -> None:
+    """:func:`check_graph` for the graph in ``data``."""
+    if not isinstance(data, Data) or "edge_index" not in data:
+        raise InputError("expected a PyG 'Data' with an 'edge_index' of shape [2, num_edges]")
+    check_graph(data.edge_index, data.edge_weight, data.num_nodes)

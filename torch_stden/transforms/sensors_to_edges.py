@@ -1,0 +1,68 @@
+import torch
+from torch_geometric.data import Batch, Data
+from torch_geometric.data.datapipes import functional_transform
+from torch_geometric.transforms import BaseTransform
+
+from ..utils import Graph, InputError
+from ..utils.checks import check_data
+from ..utils.sensors import prepend_rows, split_sensors
+
+
+@functional_transform("stden_sensors_to_edges")
+class SensorsToEdges(BaseTransform):
+    r"""Turns signals on nodes into signals on edges (functional name: ``stden_sensors_to_edges``).
+
+    Sensor :math:`s` becomes edge number :math:`s`, :math:`s \to s'`, so the first :math:`N` rows
+    of a forecast are the sensors'. Each link :math:`u \to v` follows as the unobserved edge
+    :math:`u' \to v`; ``edge_observed`` tells the two apart.
+
+    Args:
+        flow: The attribute that becomes ``edge_flow``.
+        target: The attribute that becomes ``edge_target``, if present.
+        profile: The attribute that becomes ``edge_profile``, if present.
+
+    Shapes:
+        Signals are ``[N, steps]``, ``[N, steps, F]`` or ``[B, N, steps, F]``.
+    """
+
+    def __init__(self, flow: str = "x", target: str = "y", profile: str = "profile") -> None:
+        self.flow, self.target, self.profile = flow, target, profile
+
+    def forward(self, data: Data) -> Data:
+        if self.flow not in data or isinstance(data, Batch):
+            raise InputError(f"SensorsToEdges needs one graph with the signals in '{self.flow}'")
+        signals = {
+            key: value.unsqueeze(-1) if (value := data[name]).dim() == 2 else value
+            for key, name in self._names().items()
+            if name in data
+        }
+        static = signals["edge_flow"].dim() == 4 and "num_nodes" not in data
+        sensors = signals["edge_flow"].size(1) if static else data.num_nodes
+        data.num_nodes = sensors
+        check_data(data)
+        links = data.edge_index.size(1)
+        for key, value in signals.items():
+            name = self._names()[key]
+            if value.dim() not in (3, 4) or value.size(-3) != sensors:
+                raise InputError(
+                    f"'{name}' must have shape [{sensors}, steps, channels], a row per sensor "
+                    f"(got {list(value.shape)})"
+                )
+            del data[name]
+            value = value if value.is_floating_point() else value.float()
+            data[key] = torch.nn.functional.pad(value, (0, 0, 0, 0, 0, links), value=torch.nan)
+        for key, fill in (("edge_weight", 1), ("edge_attr", 0)):
+            if key in data:
+                data[key] = prepend_rows(data[key], sensors, fill)
+        for key in Graph.KEYS[3:]:  # other transforms' operators describe the old graph
+            data.pop(key, None)
+        if "pos" in data:
+            data.pos = data.pos.repeat(2, 1)
+        data.edge_index, data.num_nodes = split_sensors(data.edge_index, sensors), 2 * sensors
+        edge = torch.arange(sensors + links, device=data.edge_index.device)
+        data.edge_observed = edge < sensors
+        data.edge_embedding_id = edge * data.edge_observed
+        return data
+
+    def _names(self) -> dict[str, str]:
+        return {"edge_flow": self.flow, "edge_target": self.target, "edge_profile": self.profile}

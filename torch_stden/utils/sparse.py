@@ -1,0 +1,80 @@
+"""Sparse matrices as plain tensors, which survive deepcopy, DDP, autocast and compilation."""
+
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+class Rows(NamedTuple):
+    """The entries of a matrix, grouped by row."""
+
+    ptr: Tensor
+    col: Tensor
+    value: Tensor
+
+
+class SparseOperator(NamedTuple):
+    """A sparse matrix, stored by rows and by columns so that neither pass has to transpose it."""
+
+    row: Tensor
+    col: Tensor
+    value: Tensor
+    by_row: Rows
+    by_col: Rows
+
+    def transpose(self) -> "SparseOperator":
+        return SparseOperator(self.col, self.row, self.value, self.by_col, self.by_row)
+
+
+def sparse_operator(
+    row: Tensor, col: Tensor, value: Tensor, shape: tuple[int, int]
+) -> SparseOperator:
+    """Builds a matrix from entries in any order; repeated entries add up."""
+    return SparseOperator(
+        row, col, value, _group(row, col, value, shape[0]), _group(col, row, value, shape[1])
+    )
+
+
+def _group(row: Tensor, col: Tensor, value: Tensor, num_rows: int) -> Rows:
+    ordered, entry = row.sort(stable=True)
+    ptr = torch.searchsorted(ordered, torch.arange(num_rows + 1, device=row.device))
+    return Rows(ptr, col[entry], value.detach()[entry])
+
+
+def spmm(operator: SparseOperator, x: Tensor) -> Tensor:
+    """Multiplies ``x``, of shape ``[columns, ...]``, by the matrix, giving ``[rows, ...]``."""
+    rows = len(operator.by_row.ptr) - 1
+    if x.numel() == 0:
+        return x.sum(0).expand(rows, *x.shape[1:]).clone()
+    out = _Product.apply(x.reshape(len(x), -1), operator.value, operator)
+    return out.view(rows, *x.shape[1:])
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, value: Tensor, operator: SparseOperator) -> Tensor:
+        ctx.operator = operator
+        if value.requires_grad:
+            ctx.save_for_backward(x)
+        rows = operator.by_row
+        # A weighted embedding bag is a CSR product, at twice the speed of torch's CSR tensors.
+        return F.embedding_bag(
+            rows.col,
+            x.detach().contiguous(),
+            rows.ptr,
+            mode="sum",
+            per_sample_weights=rows.value.to(x.dtype),
+            include_last_offset=True,
+        )
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+        operator = ctx.operator
+        grad_x = spmm(operator.transpose(), grad) if ctx.needs_input_grad[0] else None
+        grad_value = None
+        if ctx.needs_input_grad[1]:
+            (x,) = ctx.saved_tensors
+            grad_value = (grad[operator.row] * x[operator.col]).sum(1)
+        return grad_x, grad_value, None
