@@ -28,9 +28,9 @@ class Incidents:
         """Add daytime incidents, mostly on busy links, to expected counts ``[steps, E]``."""
         risk = DAILY_RISK * self.load / max(self.load.mean(), 1e-9)
         for midnight in range(0, len(flow), STEPS_PER_DAY):
-            for edge in np.flatnonzero(rng.random(len(risk)) < risk):
-                start = midnight + rng.integers(6 * STEPS_PER_HOUR, 18 * STEPS_PER_HOUR)
-                self.strike(flow, edge, start, rng.integers(6, 19), rng.uniform(0.1, 0.5))
+            for edge in np.flatnonzero(rng.random(len(risk)) < risk).tolist():
+                start = midnight + int(rng.integers(6 * STEPS_PER_HOUR, 18 * STEPS_PER_HOUR))
+                self.strike(flow, edge, start, int(rng.integers(6, 19)), rng.uniform(0.1, 0.5))
 
     def strike(self, flow: np.ndarray, edge: int, start: int, steps: int, passing: float) -> None:
         """Let only the share ``passing`` of the traffic through ``edge`` for ``steps`` steps."""

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from .checks import check_graph
 from .errors import InputError
+from .gradient import gradient_entries
 
 SAMPLE_STEPS = 500
 SAMPLE_VALUES = 1_000_000
@@ -106,9 +107,8 @@ def _arrays(
 
 def _potential(flow: np.ndarray, edges: np.ndarray, num_nodes: int) -> np.ndarray:
     """Solve the normal equations ∇ᵀ∇ z = ∇ᵀ flow for complete rows of ``flow``."""
-    num_edges = edges.shape[1]
-    entries = (np.tile(np.arange(num_edges), 2), edges.ravel())
-    gradient = csr_array((np.repeat([1.0, -1.0], num_edges), entries), (num_edges, num_nodes))
+    (node, edge), sign = map(Tensor.numpy, gradient_entries(torch.from_numpy(edges), torch.float64))
+    gradient = csr_array((sign, (edge, node)), (edges.shape[1], num_nodes))
     laplacian = gradient.T @ gradient
     _, component = connected_components(laplacian, directed=False)
     _, anchor, size = np.unique(component, return_index=True, return_counts=True)

@@ -52,8 +52,7 @@ def plot_forecast(
     ax, time = axes(ax), frame["time"]
     marker = "o" if len(frame) <= 48 else ""
     if "actual" in frame and frame["actual"].notna().any():
-        style = {"lw": 0.7, "marker": marker, "ms": 3}
-        ax.plot(time, frame["actual"], color=ACTUAL, label="actual", **style)
+        ax.plot(time, frame["actual"], color=ACTUAL, lw=0.7, marker=marker, ms=3, label="actual")
     ax.plot(time, frame["forecast"], color=MODEL, lw=1.6, marker=marker, ms=4, label="forecast")
     if {"q05", "q95"} <= set(frame) and frame["q05"].notna().any():
         band = frame["q05"], frame["q95"]

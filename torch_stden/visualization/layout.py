@@ -10,7 +10,8 @@ GAP = 2  # between components, in edge lengths
 
 def layout(edge_index: np.ndarray, num_nodes: int) -> np.ndarray:
     """Lay out each component with edges about 1 long, then set the components in rows."""
-    graph = csr_array((np.ones(edge_index.shape[1]), tuple(edge_index)), (num_nodes, num_nodes))
+    source, target = edge_index.astype(np.int32)
+    graph = csr_array((np.ones(len(source)), (source, target)), (num_nodes, num_nodes))
     _, component = connected_components(graph, directed=False)
     members = np.split(np.argsort(component, kind="stable"), np.bincount(component).cumsum()[:-1])
     members.sort(key=len, reverse=True)

@@ -61,20 +61,21 @@ def plot_network(
     colors = _scale(values)
     if network.sensors:
         _draw_edges(ax, pos[edge_index], np.full_like(values, np.nan), colors, size)
-        dots = pos[edge_index].mean(axis=0)
-        ax.scatter(*dots.T, s=90 * size**2, c=values, norm=colors.norm, cmap=colors.cmap, zorder=4)
+        x, y = pos[edge_index].mean(axis=0).T
+        ax.scatter(x, y, 90 * size**2, values, cmap=FLOW_COLORS, zorder=4, clim=colors.get_clim())
     else:
         _draw_edges(ax, pos[edge_index], values, colors, size)
     bar: dict[str, Any] = {"location": "bottom", "fraction": 0.03, "aspect": 30, "pad": 0.01}
+    x, y = pos.T
     crowded = network.num_nodes > MOST_NODES
     if potential is not None:
         area = (4 if crowded else 25 if network.sensors else 100) * size**2
         rim: dict[str, Any] = {"edgecolors": "#444", "lw": 0 if crowded else 0.6 * size**2}
         norm = CenteredNorm(np.nanmean(potential))  # only differences of a potential matter
-        nodes = ax.scatter(*pos.T, s=area, c=potential, norm=norm, cmap="RdBu_r", zorder=3, **rim)
+        nodes = ax.scatter(x, y, s=area, c=potential, norm=norm, cmap="RdBu_r", zorder=3, **rim)
         ax.figure.colorbar(nodes, ax=ax, label="potential", **bar)
     elif not crowded:
-        ax.scatter(*pos.T, s=14 * size**2, color="#666b73", lw=0, zorder=3)
+        ax.scatter(x, y, s=14 * size**2, color="#666b73", lw=0, zorder=3)
     if np.isfinite(values).any():
         extend = "max" if np.nanmax(values) > colors.norm.vmax else "neither"
         ax.figure.colorbar(colors, ax=ax, label="flow", extend=extend, **bar)

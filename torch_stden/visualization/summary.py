@@ -32,7 +32,8 @@ def overview(
     `plot_network`. The figure is made without pyplot, so it needs no display: call `savefig`.
     """
     figure = Figure(figsize=(14, 6.6), dpi=110, layout="constrained")
-    left, right = figure.subfigures(1, 2, width_ratios=[5, 7])
+    grid = figure.add_gridspec(1, 2, width_ratios=[5, 7])
+    left, right = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     panels = right.subplot_mosaic([["forecast", "forecast"], ["horizon", "training"]])
     plot_network(network, left.subplots(), flow=flow, observed=observed, potential=potential)
     plot_forecast(frame, panels["forecast"], edge=edge, channel=channel)
