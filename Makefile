@@ -1,0 +1,34 @@
+# Each target sets up what it needs in .venv, at the versions in constraints.txt.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint format docs
+demo: .venv/with-core
+	rm -rf runs/demo
+	$(BIN)/stden demo --out runs/demo
+
+test: .venv/with-test
+	$(BIN)/pytest
+
+lint: .venv/with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/with-lint
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+docs: .venv/with-docs
+	$(BIN)/pdoc --docformat google --output-directory site torch_stden \
+		$(subst /,.,$(patsubst %/__init__.py,%,$(wildcard torch_stden/*/__init__.py))) \
+		'!torch_stden.commands'
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# An empty file marks an extra as installed.
+.venv/with-%: setup.cfg constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.$(subst [core],,[$*])'
+	touch $@
