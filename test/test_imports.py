@@ -1,0 +1,9 @@
+import subprocess
+import sys
+
+
+def test_layers_and_transforms_load_neither_lightning_nor_matplotlib():
+    code = "import sys, torch_stden.nn, torch_stden.transforms; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "torch_stden.nn" in loaded
+    assert not loaded & {"lightning", "pytorch_lightning", "matplotlib"}
