@@ -10,6 +10,7 @@ from .flows import (
     WholeFlow,
     dataflow,
 )
+from .patches import PatchLoader
 from .windows import WindowLoader
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "FullFlow",
     "LayerwiseFlow",
     "Neighbors",
+    "PatchLoader",
     "RelationFlow",
     "SageFlow",
     "WholeFlow",

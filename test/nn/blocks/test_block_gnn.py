@@ -5,10 +5,11 @@ import pytest
 import torch
 from torch_geometric import nn as pyg
 from torch_geometric.data import Data
-from torch_geometric.utils import add_self_loops
+from torch_geometric.utils import add_self_loops, to_undirected
 
 from torch_stden.loader import dataflow
 from torch_stden.loader.flows import FLOWS
+from torch_stden.nn import DiffusionConv, GraphODE, ODEFunc
 from torch_stden.nn.blocks import CONVOLUTIONS, BlockGNN
 from torch_stden.utils import InputError
 
@@ -117,6 +118,36 @@ def test_other_layers_get_the_hops_they_need(graph, build, hops):
     torch.testing.assert_close(on_blocks(gnn, graph), on_whole_graph(gnn, graph))
 
 
+def test_out_degrees_are_exact_on_two_way_streets(graph):
+    graph.edge_index, graph.edge_weight = to_undirected(graph.edge_index, graph.edge_weight)
+    del graph.edge_type
+    gnn = BlockGNN(pyg.ChebConv, [4, 2], K=3).double()
+    torch.testing.assert_close(on_blocks(gnn, graph), on_whole_graph(gnn, graph))
+
+
+@pytest.mark.parametrize(
+    ("build", "options", "hops"),
+    [
+        (DiffusionConv, {"K": 2}, 4),
+        (ODEFunc, {"gcn_step": 1}, 4),
+        (ODEFunc, {"filter_type": "continuity"}, 2),
+        (lambda i, o: GraphODE(ODEFunc(o, gcn_step=1), "euler", step_size=0.5), {}, 8),
+    ],
+)
+@pytest.mark.parametrize("self_loops", [False, True])
+def test_our_layers_are_exact_in_both_directions(graph, build, options, hops, self_loops):
+    gnn, whole = BlockGNN(build, [4, 6, 2], **options).double(), graph.clone()
+    assert gnn.num_hops == hops
+    if self_loops:
+        whole.edge_index, whole.edge_weight = add_self_loops(
+            graph.edge_index, graph.edge_weight, 1.0, N
+        )
+    output = on_blocks(gnn, graph, directed=False, self_loops=self_loops)
+    torch.testing.assert_close(output, on_whole_graph(gnn, whole), rtol=0, atol=1e-12)
+    with pytest.raises(InputError, match="directed=False"):
+        on_blocks(gnn, graph)
+
+
 def test_built_layer_with_edge_features(graph):
     conv, attr = pyg.GINEConv(torch.nn.Linear(4, 2)).double(), torch.randn(425, 4).double()
     with pytest.raises(InputError, match="'reach'"):
@@ -127,11 +158,11 @@ def test_built_layer_with_edge_features(graph):
     torch.testing.assert_close(output, expected)
 
 
-@pytest.mark.parametrize("name", CONVOLUTIONS)
+@pytest.mark.parametrize("name", [*CONVOLUTIONS, DiffusionConv])
 @pytest.mark.parametrize("flow_name", FLOWS)
 def test_every_flow_trains_with_every_convolution(graph, flow_name, name):
     gnn = BlockGNN(name, [4, 8, 8], **OPTIONS.get(name, {}))
-    flow = dataflow(flow_name, graph, fanouts=[30] * gnn.num_hops)
+    flow = dataflow(flow_name, graph, [30] * gnn.num_hops, directed=name in CONVOLUTIONS)
     x, seeds = graph.x.float(), torch.arange(30, 60)
     optimizer, losses = torch.optim.Adam(gnn.parameters(), lr=0.03), []
     for _ in range(10):

@@ -9,6 +9,7 @@ from torch_geometric.nn.resolver import activation_resolver, aggregation_resolve
 
 from ...data.block import Block
 from ...utils import InputError
+from ..ode_func import ODEFunc
 from .convolutions import CONVOLUTIONS, describe
 from .layer import BlockLayer
 
@@ -56,7 +57,7 @@ class BlockGNN(nn.Module):
         convs = _build(conv, widths, options)
         layers = []
         for layer, (i, o) in zip(convs, widths, strict=True):
-            spec = CONVOLUTIONS[conv] if isinstance(conv, str) else describe(layer, i)
+            spec = CONVOLUTIONS[conv] if isinstance(conv, str) else describe(layer, i, o)
             layers.append(BlockLayer(layer, spec, i, o, reach))
         self.layers = nn.ModuleList(layers)
         self.num_hops = sum(layer.reach for layer in layers)
@@ -125,6 +126,8 @@ def _build(conv: Any, widths: list[tuple[int, int]], options: dict[str, Any]) ->
                 f"{CONVOLUTIONS[conv].layer.__name__} layers in place of the name."
             )
         conv = CONVOLUTIONS[conv].build
+    if conv is ODEFunc:
+        return [ODEFunc(o, **options) for _, o in widths]
     if not isinstance(conv, nn.Module | Sequence):
         return [conv(i, o, **options) for i, o in widths]
     convs = list(conv) if isinstance(conv, Sequence | nn.ModuleList) else [conv]

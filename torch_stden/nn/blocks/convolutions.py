@@ -3,13 +3,15 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Literal
 
 from torch import nn
 from torch_geometric import nn as pyg
 from torch_geometric.nn import MessagePassing
 
+from ..diffusion_layer import DiffusionLayer
+from ..graph_ode import GraphODE
+from ..ode_func import ODEFunc
 from .reach import measure_reach
 
 
@@ -33,7 +35,7 @@ class ConvSpec:
     bipartite: bool = False
     weighted: bool = False
     keeps_width: bool = False
-    normalize: Literal["symmetric", "symmetric with loops"] | None = None
+    normalize: Literal["symmetric", "symmetric with loops", "random walks"] | None = None
 
 
 def _gin(in_channels: int, out_channels: int, **options: Any) -> MessagePassing:
@@ -93,14 +95,23 @@ CONVOLUTIONS: dict[str, ConvSpec] = {
 }
 
 
-def describe(conv: nn.Module, channels: int) -> ConvSpec:
-    """Returns the spec of a layer that the user built, which gets the graph's own weights."""
+def describe(conv: nn.Module, in_width: int, out_width: int) -> ConvSpec:
+    """Returns the spec of a layer that the user built."""
     for spec in CONVOLUTIONS.values():
         if type(conv) is spec.layer:
             return replace(spec, normalize=None)
     layer: Any = type(conv)
-    reach = partial(measure_reach, channels=channels)
-    return ConvSpec(layer, layer, reach, weighted=takes(conv, "edge_weight"))
+    func = conv.func if isinstance(conv, GraphODE) else conv
+    keeps_width = isinstance(conv, ODEFunc | GraphODE)
+    channels = out_width if keeps_width else in_width
+    return ConvSpec(
+        layer,
+        layer,
+        lambda conv: conv.reach if hasattr(conv, "reach") else measure_reach(conv, channels),
+        weighted=takes(func, "edge_weight"),
+        keeps_width=keeps_width,
+        normalize="random walks" if isinstance(func, DiffusionLayer) else None,
+    )
 
 
 def takes(conv: nn.Module, argument: str) -> bool:

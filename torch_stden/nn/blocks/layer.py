@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from ...data.block import Block
-from ...utils import InputError
+from ...utils import InputError, Supports
 from .convolutions import ConvSpec, takes
 
 
@@ -20,7 +20,9 @@ class BlockLayer(nn.Module):
         self, conv: nn.Module, spec: ConvSpec, in_width: int, out_width: int, reach: int | None
     ) -> None:
         super().__init__()
-        if getattr(conv, "cached", False):
+        if spec.normalize != "random walks" and any(
+            getattr(m, "cached", 0) for m in conv.modules()
+        ):
             raise InputError(f"Build {conv} with cached=False: every batch has other blocks.")
         self.conv = conv
         self.reach = max(1, spec.reach(conv) if reach is None else reach)
@@ -32,6 +34,8 @@ class BlockLayer(nn.Module):
 
     def forward(self, x: Tensor, block: Block, edge_attr: Tensor | None = None) -> Tensor:
         """Returns outputs whose first rows are those of the block's targets."""
+        if self.normalize == "random walks":
+            return self.conv(x, self._supports(block, x.dtype))
         edge_index = block.edge_index
         extra: dict[str, Any] = {}
         if self.normalize:
@@ -55,6 +59,24 @@ class BlockLayer(nn.Module):
             weight, degree = torch.cat([weight[keep], block.degree.loop[:n]]), block.degree.looped
         scale = degree.to(torch.promote_types(dtype, degree.dtype)).rsqrt().nan_to_num(posinf=0.0)
         return edge_index, (scale[edge_index[0]] * weight * scale[edge_index[1]]).to(dtype)
+
+    def _supports(self, block: Block, dtype: torch.dtype) -> Supports:
+        """The two random walks, with the whole graph's degrees in place of the block's."""
+        if block.reverse is None:
+            raise InputError(
+                f"{self.conv} also passes messages against the edges; build the dataflow with "
+                "directed=False."
+            )
+        dtype = torch.promote_types(dtype, block.edge_weight.dtype)
+
+        def walk(keep: Tensor, degree: Tensor) -> tuple[Tensor, Tensor]:
+            edge_index = block.edge_index[:, keep]
+            share = block.edge_weight[keep].to(dtype) / degree[edge_index[0]]
+            return edge_index, share.nan_to_num(0.0)
+
+        loop = block.edge_index[0] == block.edge_index[1]  # listed once, but part of both walks
+        forward = walk(~block.reverse, block.degree.outgoing)
+        return Supports(*forward, *walk(block.reverse | loop, block.degree.incoming), block.size[0])
 
     def _edge_type(self, block: Block) -> Tensor:
         if block.edge_type is None:
