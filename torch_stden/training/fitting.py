@@ -1,0 +1,100 @@
+"""Runs Lightning's trainer with defaults that leave no files and no noise behind."""
+
+import inspect
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from lightning.pytorch import Trainer
+from lightning.pytorch.callbacks import ProgressBar, TQDMProgressBar
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+
+from ..nn import SolverError
+from ..utils import InputError
+from .module import ForecastModule
+from .recipe import Recipe
+
+
+def make_trainer(recipe: Recipe, options: dict[str, Any]) -> Trainer:
+    """A trainer for ``recipe``; ``options`` take precedence over our defaults."""
+    unknown = sorted(set(options) - set(inspect.signature(Trainer).parameters))
+    if unknown:
+        raise InputError(
+            f"{unknown[0]!r} is a setting of neither the recipe ({', '.join(vars(recipe))}) nor "
+            "Lightning's Trainer. Settings of the model go in 'model_options'."
+        )
+    devices = int(os.environ.get("LOCAL_WORLD_SIZE", 1))  # set by torchrun
+    settings = {
+        "accelerator": "cuda" if torch.cuda.is_available() else "cpu",
+        "devices": devices,
+        "num_nodes": int(os.environ["WORLD_SIZE"]) // devices if "GROUP_RANK" in os.environ else 1,
+        "max_epochs": recipe.epochs,
+        "gradient_clip_val": recipe.clip or None,
+        "logger": False,
+        "enable_checkpointing": False,
+        "enable_model_summary": False,
+        "num_sanity_val_steps": 0,
+        "use_distributed_sampler": False,
+        "inference_mode": False,
+        **options,
+    }
+    callbacks = settings.get("callbacks") or []
+    callbacks = list(callbacks) if isinstance(callbacks, list | tuple) else [callbacks]
+    if not any(isinstance(callback, ProgressBar) for callback in callbacks):
+        # A log file gets the line per epoch and no bar.
+        shown = settings.get("enable_progress_bar", True) and sys.stdout.isatty()
+        settings["enable_progress_bar"] = shown
+        callbacks += [TQDMProgressBar(refresh_rate=5)] if shown else []
+    try:
+        with _quiet():
+            return Trainer(**{**settings, "callbacks": callbacks})
+    except (MisconfigurationException, ValueError) as error:
+        raise InputError(f"The trainer cannot be set up: {error}") from error
+
+
+def train(trainer: Trainer, module: ForecastModule, resume: dict[str, Any] | None) -> None:
+    """Trains ``module``, from the checkpoint ``resume`` if given, and loads its best weights."""
+    if resume is not None:
+        module.load_state_dict(resume["state_dict"])
+    if resume is None or not module.finished:
+        path = None if resume is None else module.checkpoint
+        try:
+            with _quiet():
+                trainer.fit(module.train(), ckpt_path=path, weights_only=True)
+        except SolverError as error:  # from the adjoint's backward pass
+            module.failure = str(error)
+    best = module.best
+    if module.failure:
+        message = f"Training diverged: {module.failure.rstrip('.')}. Try a lower 'lr'."
+        if best["weights"] is None:
+            if module.checkpoint is not None and trainer.is_global_zero:
+                module.checkpoint.unlink(missing_ok=True)
+            raise InputError(f"{message} No epoch had finished, so there are no weights to keep.")
+        warnings.warn(
+            f"{message} Keeping the best weights, of epoch {best['epoch']}.", stacklevel=3
+        )
+    if best["weights"] is not None:
+        module.model.load_state_dict(best["weights"])
+    module.model.to(trainer.strategy.root_device)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hides Lightning's tips and its report of the hardware."""
+    loggers = [logging.getLogger(f"lightning.{name}") for name in ("pytorch", "fabric")]
+    levels = [logger.level for logger in loggers]
+    try:
+        for logger in loggers:
+            logger.setLevel(logging.WARNING)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message=".*LeafSpec")  # Lightning's use of torch
+            warnings.filterwarnings("ignore", message=".*sync_dist=True")  # already reduced
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
