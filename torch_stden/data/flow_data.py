@@ -1,4 +1,5 @@
 import copyreg
+from abc import ABCMeta
 from functools import cache
 from typing import Any
 
@@ -26,7 +27,7 @@ class StaticBatch(FlowData):
         return len(self.edge_flow)
 
 
-class _Derived(type):
+class _Derived(ABCMeta):
     """Marks classes made at run time, which pickle cannot find by name."""
 
 

@@ -1,5 +1,4 @@
 from torch import Tensor
-from torch.nn.parameter import is_lazy
 from torch_geometric.typing import Adj, OptTensor
 
 from ..utils import InputError
@@ -46,7 +45,7 @@ class DiffusionConv(DiffusionLayer):
 
     @property
     def in_channels(self) -> int:
-        return -1 if is_lazy(self.lin.weight) else self.lin.weight.size(2)
+        return -1 if self.lin.is_lazy else self.lin.weight.size(2)
 
     @property
     def reach(self) -> int:

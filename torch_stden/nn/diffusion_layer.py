@@ -50,6 +50,12 @@ class DiffusionLayer(MessagePassing):
         elif is_sparse(edge_index):
             if edge_weight is not None:
                 raise InputError("a sparse adjacency matrix holds the weights; omit 'edge_weight'")
+            if (edge_index.size(0), edge_index.size(1)) != (num_nodes, num_nodes):
+                raise InputError(
+                    f"the adjacency matrix must have shape {[num_nodes] * 2}, as 'x' has {num_nodes} nodes"
+                )
+            if isinstance(edge_index, Tensor):  # PyG would mark it as coalesced in place
+                edge_index = edge_index.to_sparse_coo().coalesce()
             transposed, edge_weight = to_edge_index(edge_index)
             edge_index = transposed.flip(0)
         arguments = (edge_index, edge_weight), num_nodes, torch.promote_types(x.dtype, torch.float)
@@ -70,7 +76,7 @@ class DiffusionLayer(MessagePassing):
             or type(self).message is not DiffusionLayer.message
         )
         if not watched:
-            return supports.hop
+            return supports
 
         def pass_messages(x: Tensor) -> Tensor:
             sides = zip((x[0], x[-1]), supports.directions, strict=True)

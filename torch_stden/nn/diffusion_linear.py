@@ -4,7 +4,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import Module, Parameter, UninitializedParameter
-from torch.nn.parameter import is_lazy
 
 from ..utils.chebyshev import Hop, contract, expand
 from ..utils.dense import linear
@@ -31,16 +30,20 @@ class DiffusionLinear(Module):
         if min(in_channels, out_channels) >= 0:
             self.materialize(in_channels, out_channels)
 
+    @property
+    def is_lazy(self) -> bool:
+        return isinstance(self.weight, UninitializedParameter)
+
     def materialize(self, in_channels: int, out_channels: int) -> None:
-        if is_lazy(self.weight):
+        if self.is_lazy:
             with torch.inference_mode(False):
                 self.weight.materialize((2 * self.K + 1, out_channels, in_channels))
-                if is_lazy(self.bias):
+                if isinstance(self.bias, UninitializedParameter):
                     self.bias.materialize(out_channels)
                 self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        if is_lazy(self.weight):
+        if self.is_lazy:
             return
         terms, outputs, inputs = self.weight.shape
         torch.nn.init.normal_(self.weight, std=math.sqrt(2 / (terms * inputs + outputs)))
@@ -66,16 +69,15 @@ class DiffusionLinear(Module):
         """Maps ``[..., N, in]`` to ``[..., N, out]``, diffusing whichever side is narrower."""
         if self.weight.size(2) <= self.weight.size(1):
             return linear(expand(x, hop, self.K, -2), self.after_diffusion(), self.bias)
-        terms = linear(x, *self.before_diffusion()).movedim(-2, 0)
-        return contract(terms, hop, self.K).movedim(0, -2).contiguous()
+        return contract(linear(x, *self.before_diffusion()), hop, self.K, -2)
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         # A parameter that has no size yet cannot be detached.
-        super()._save_to_state_dict(destination, prefix, keep_vars or is_lazy(self.weight))
+        super()._save_to_state_dict(destination, prefix, keep_vars or self.is_lazy)
 
     def _load_from_state_dict(self, state: Any, prefix: str, *args: Any) -> None:
         weight = state.get(prefix + "weight")
-        if weight is not None and is_lazy(weight):
+        if isinstance(weight, UninitializedParameter):
             return
         if weight is not None:
             self.materialize(weight.size(2), weight.size(1))

@@ -17,7 +17,7 @@ from .ode_func import Field, ODEFunc
 def bind(
     func: Module, x: Tensor, edge_index: Any, edge_weight: Tensor | None, kwargs: dict[str, Any]
 ) -> Field:
-    """The field of ``func``: on ``[N, ..., C]`` for an ``ODEFunc``, otherwise on ``[..., N, C]``."""
+    """The field of ``func``: on ``[N, ..., C]`` for an ``ODEFunc``, else on ``[..., N, C]``."""
     if isinstance(edge_index, Graph):
         graph = edge_index
         if isinstance(func, DiffusionLayer):

@@ -1,8 +1,10 @@
+import torch
 from torch import Tensor
 from torch.nn import Module
 from torch_geometric.data import Data
 
 from ..utils import InputError
+from ..utils.dense import linear
 
 
 class GradientDecoder(Module):
@@ -24,5 +26,7 @@ class GradientDecoder(Module):
                 f"'latent_dim' ({potential.size(-1)}) must be a multiple of 'output_dim' "
                 f"({self.output_dim})"
             )
-        mean = potential.movedim(-2, 1).unflatten(-1, (self.output_dim, group)).mean(-1)
+        # A product averages short rows faster than mean(), in both passes.
+        identity = torch.eye(self.output_dim, dtype=potential.dtype, device=potential.device)
+        mean = linear(potential.movedim(-2, 1), identity.repeat_interleave(group, 1) / group)
         return data.graph.gradient(mean.movedim(0, -2)).movedim(0, -3)

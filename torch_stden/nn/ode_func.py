@@ -4,7 +4,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import ModuleList, Parameter
-from torch.nn.parameter import is_lazy
 from torch_geometric.typing import Adj, OptTensor
 
 from ..utils import InputError, Supports
@@ -21,16 +20,14 @@ Field = Callable[[Tensor], Tensor]
 class ODEFunc(DiffusionLayer):
     r"""The rate of change of node potentials in `STDEN <https://arxiv.org/abs/2209.00225>`_.
 
-    ================ ==========================================================================
-    ``filter_type``  :math:`dz/dt`
-    ================ ==========================================================================
-    ``"default"``    :math:`-\sigma(\text{gate}(z)) \odot \tanh(\text{out}(\tanh(\text{hidden}(z))))`,
-                     all three being diffusion convolutions
-    ``"IncP"``       the same without the gate
-    ``"unkP"``       :math:`\text{out}(\tanh(\text{hidden}(z)))` at each node, without the graph
-    ``"continuity"`` :math:`-\phi \odot \alpha \nabla^\top \nabla z`, with a learned
-                     :math:`\alpha > 0`; it conserves :math:`\sum z / \phi`
-    ================ ==========================================================================
+    With :math:`g(z) = \text{out}(\tanh(\text{hidden}(z)))`, ``filter_type`` chooses :math:`dz/dt`:
+
+    - ``"default"``: :math:`-\sigma(\text{gate}(z)) \odot \tanh(g(z))`, where gate, hidden and out
+      are diffusion convolutions.
+    - ``"IncP"``: the same without the gate.
+    - ``"unkP"``: :math:`g(z)` at each node, without the graph.
+    - ``"continuity"``: :math:`-\phi \odot \alpha \nabla^\top \nabla z`, with a learned
+      :math:`\alpha > 0`. It conserves :math:`\sum z / \phi`.
 
     Args:
         channels: Size of the state, or -1 to take it from the first input.
@@ -80,7 +77,7 @@ class ODEFunc(DiffusionLayer):
 
     @property
     def channels(self) -> int:
-        if self.filter_type == "continuity" or is_lazy(self.out.weight):
+        if self.filter_type == "continuity" or self.out.is_lazy:
             return self._channels
         return self.out.weight.size(1)
 
@@ -98,7 +95,7 @@ class ODEFunc(DiffusionLayer):
     def field(
         self, x: Tensor, edge_index: Any, edge_weight: OptTensor = None, drive: OptTensor = None
     ) -> Field:
-        """Prepares operators and weights once, for states like ``x`` but laid out ``[N, ..., C]``."""
+        """Prepares operators and weights once, for states like ``x`` laid out ``[N, ..., C]``."""
         self.check_features(x, self.channels)
         supports = self.supports(x, edge_index, edge_weight)
         if drive is not None:

@@ -94,7 +94,7 @@ class STDEN(Module):
             part.compile(**options)
 
     def forward(self, data: Data) -> Tensor:
-        """The forecast. It averages sampled trajectories in training, and is deterministic in eval."""
+        """The forecast: a mean of sampled trajectories in training, deterministic in eval."""
         return self.decode(data).flow
 
     def decode(self, data: Data) -> Decoding:

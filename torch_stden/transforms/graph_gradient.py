@@ -23,5 +23,6 @@ class GraphGradient(BaseTransform):
         check_data(data)
         data.grad_edge_index, data.grad_edge_weight = gradient_entries(data.edge_index)
         if not isinstance(data, Batch):
-            data.__class__ = flow_class(type(data))
+            # Data would store a plain assignment as one more attribute.
+            object.__setattr__(data, "__class__", flow_class(type(data)))
         return data

@@ -22,7 +22,7 @@ def _use_onednn(x: Tensor, outputs: int) -> bool:
 
 
 def _as_image(x: Tensor) -> Tensor:
-    return x.reshape(1, -1, 1, x.size(-1)).permute(0, 3, 1, 2)
+    return x.reshape(1, 1, -1, x.size(-1)).permute(0, 3, 1, 2)
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 
@@ -45,11 +44,21 @@ def _group(row: Tensor, col: Tensor, value: Tensor, num_rows: int) -> Rows:
 
 def spmm(operator: SparseOperator, x: Tensor) -> Tensor:
     """Multiplies ``x``, of shape ``[columns, ...]``, by the matrix, giving ``[rows, ...]``."""
-    rows = len(operator.by_row.ptr) - 1
+    shape = (operator.by_row.ptr.size(0) - 1, *x.shape[1:])
     if x.numel() == 0:
-        return x.sum(0).expand(rows, *x.shape[1:]).clone()
-    out = _Product.apply(x.reshape(len(x), -1), operator.value, operator)
-    return out.view(rows, *x.shape[1:])
+        return x.sum(0).expand(shape).clone()
+    x = x.reshape(x.size(0), -1)
+    if x.requires_grad or operator.value.requires_grad:
+        return _Product.apply(x, operator.value, operator).view(shape)
+    return _multiply(operator.by_row, x).view(shape)
+
+
+def _multiply(rows: Rows, x: Tensor) -> Tensor:
+    # A weighted embedding bag is a CSR product, at twice the speed of torch's CSR tensors.
+    weights = rows.value if rows.value.dtype == x.dtype else rows.value.to(x.dtype)
+    return torch.embedding_bag(
+        x.contiguous(), rows.col, rows.ptr, per_sample_weights=weights, include_last_offset=True
+    )[0]
 
 
 class _Product(torch.autograd.Function):
@@ -58,16 +67,7 @@ class _Product(torch.autograd.Function):
         ctx.operator = operator
         if value.requires_grad:
             ctx.save_for_backward(x)
-        rows = operator.by_row
-        # A weighted embedding bag is a CSR product, at twice the speed of torch's CSR tensors.
-        return F.embedding_bag(
-            rows.col,
-            x.detach().contiguous(),
-            rows.ptr,
-            mode="sum",
-            per_sample_weights=rows.value.to(x.dtype),
-            include_last_offset=True,
-        )
+        return _multiply(operator.by_row, x.detach())
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:

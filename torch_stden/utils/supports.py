@@ -1,3 +1,5 @@
+from functools import cached_property
+
 import torch
 from torch import Tensor
 from torch_geometric.utils import scatter
@@ -42,6 +44,7 @@ class Supports:
         # Both directions share each product: they are stacked as 2N rows.
         col, row = torch.cat([fwd_edge_index, bwd_edge_index + num_nodes], 1)
         value = torch.cat([fwd_edge_weight, bwd_edge_weight])
+        self.requires_grad = value.requires_grad
         shared_col = torch.cat([fwd_edge_index[0], bwd_edge_index[0]])
         self._from_one = sparse_operator(row, shared_col, value, (2 * num_nodes, num_nodes))
         self._from_two = sparse_operator(row, col, value, (2 * num_nodes, 2 * num_nodes))
@@ -59,7 +62,12 @@ class Supports:
         ones = torch.ones_like
         return Supports(fwd, ones(forward), bwd, ones(backward), self.num_nodes)
 
-    def hop(self, x: Tensor) -> Tensor:
-        """One step in both directions: ``[1 or 2, N, ...]`` to ``[2, N, ...]``."""
+    @cached_property
+    def transposed(self) -> "Supports":
+        (fwd, forward), (bwd, backward) = self.directions
+        return Supports(fwd.flip(0), forward, bwd.flip(0), backward, self.num_nodes)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        """One hop in both directions: ``[1 or 2, N, ...]`` to ``[2, N, ...]``."""
         operator = self._from_one if len(x) == 1 else self._from_two
         return spmm(operator, x.flatten(0, 1)).view(2, *x.shape[1:])

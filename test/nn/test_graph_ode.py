@@ -1,0 +1,104 @@
+import math
+
+import pytest
+import torch
+from torch.testing import assert_close
+from torch_geometric.nn import GATConv, GCNConv, RGCNConv
+
+from torch_stden.nn import DiffusionConv, GraphODE, ODEFunc, SolverError
+from torch_stden.utils import InputError
+
+NO_EDGES = torch.empty(2, 0, dtype=torch.long)
+
+
+class Growth(torch.nn.Module):
+    def __init__(self, power=1):
+        super().__init__()
+        self.power = power
+
+    def forward(self, x, edge_index):
+        return x**self.power
+
+
+@pytest.mark.parametrize(
+    ("method", "order"), [("euler", 1), ("midpoint", 2), ("heun2", 2), ("heun3", 3), ("rk4", 4)]
+)
+def test_convergence_order(method, order):
+    odes = [GraphODE(Growth(), method, step_size=size) for size in (1 / 16, 1 / 32)]
+    coarse, fine = (math.e - ode(torch.ones(1, 1).double(), NO_EDGES).item() for ode in odes)
+    assert math.log2(coarse / fine) == pytest.approx(order, abs=0.1)
+    assert odes[0].nfe == 16 * order
+    assert odes[0].seconds > 0
+
+
+@pytest.mark.parametrize("method", ["dopri5", "dopri8", "bosh3", "rk4"])
+def test_times_count_from_zero_in_any_order(method):
+    t = torch.tensor([1.5, 0.25, 1.5, 0.5])
+    out = GraphODE(Growth(), method, rtol=1e-6, atol=1e-6)(torch.ones(2, 1), NO_EDGES, t=t)
+    assert_close(out, t.exp().view(4, 1, 1).expand(4, 2, 1), rtol=1e-3, atol=0)
+
+
+@pytest.mark.parametrize("method", ["midpoint", "dopri5"])
+def test_a_state_does_not_depend_on_the_other_times(method, awkward_graph):
+    edge_index, _, nodes = awkward_graph()
+    ode, x = GraphODE(ODEFunc(3), method), torch.randn(2, nodes, 3)
+    assert_close(ode(x, edge_index, t=[0.3])[0], ode(x, edge_index, t=[0.1, 0.3, 0.9])[1])
+    assert_close(ode(x, edge_index, t=[0.0])[0], x)
+
+
+@pytest.mark.parametrize("method", ["midpoint", "dopri5"])
+@pytest.mark.parametrize("make", [lambda: ODEFunc(2, gen_dim=3), lambda: GCNConv(2, 2)])
+def test_adjoint_gradients_equal_direct_ones(method, make, awkward_graph):
+    edge_index, weight, nodes = awkward_graph()
+    func, x = make().double(), torch.randn(nodes, 2).double().requires_grad_()
+    leaves = [x, weight.requires_grad_(), *func.parameters()]
+    grads = []
+    for adjoint in (False, True):
+        ode = GraphODE(func, method, step_size=0.5, rtol=1e-8, atol=1e-8, adjoint=adjoint)
+        grads.append(torch.autograd.grad(ode(x, edge_index, weight).square().sum(), leaves))
+    assert_close(*grads, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("make", "kwargs"),
+    [
+        (lambda: GATConv(2, 2), {}),
+        (lambda: GCNConv(2, 2, cached=True), {}),
+        (lambda: DiffusionConv(2, 2), {}),
+        (lambda: RGCNConv(2, 2, 2), {"edge_type": torch.arange(16) % 2}),
+    ],
+)
+def test_any_convolution_takes_a_batch_as_large_as_the_graph(make, kwargs, awkward_graph):
+    edge_index, _, nodes = awkward_graph()
+    conv, x = make(), torch.randn(nodes, nodes, 2)
+    expected = torch.stack([state + conv(state, edge_index, **kwargs) for state in x])
+    assert_close(GraphODE(conv, "euler", step_size=1)(x, edge_index, **kwargs), expected)
+
+
+def test_a_convolution_that_does_not_fit_is_refused(awkward_graph):
+    edge_index, weight, nodes = awkward_graph()
+    with pytest.raises(InputError, match="GATConv takes no 'edge_weight'"):
+        GraphODE(GATConv(2, 2))(torch.randn(nodes, 2), edge_index, weight)
+    with pytest.raises(InputError, match="keep the state's shape"):
+        GraphODE(GCNConv(2, 1))(torch.randn(nodes, 2), edge_index)
+
+
+@pytest.mark.parametrize(("method", "remedy"), [("dopri5", "'rtol'"), ("rk4", "'step_size'")])
+def test_the_evaluation_limit_covers_the_whole_solve(method, remedy):
+    ode = GraphODE(Growth(), method, max_nfe=30)
+    with pytest.raises(SolverError, match=f"max_nfe=30 .* {remedy}"):
+        ode(torch.ones(1, 1), NO_EDGES, t=torch.linspace(0, 5, 50))
+
+
+@pytest.mark.parametrize("method", ["dopri5", "rk4"])
+def test_a_blow_up_is_an_error(method):
+    with pytest.raises(SolverError, match="not finite"):
+        GraphODE(Growth(power=3), method)(torch.full((1, 1), 50.0), NO_EDGES)
+
+
+def test_the_state_stays_float32_under_autocast(awkward_graph):
+    edge_index, _, nodes = awkward_graph()
+    ode, x = GraphODE(ODEFunc(3), "rk4"), torch.randn(nodes, 3).bfloat16()
+    with torch.autocast("cpu", torch.bfloat16):
+        out = ode(x, edge_index, t=[0.3, 1])
+    assert_close(out, ode(x.float(), edge_index, t=[0.3, 1]), atol=0.03, rtol=0)

@@ -1,0 +1,30 @@
+import pytest
+import torch
+from torch.autograd import gradcheck, gradgradcheck
+
+from torch_stden.nn import gru, sigmoid_mlp
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    for module in (gru, sigmoid_mlp):
+        monkeypatch.setattr(module, "block_rows", lambda *_: 3)
+
+
+@pytest.mark.parametrize("steps", [1, 4])
+def test_blocked_gru_equals_torch(steps):
+    layer = torch.nn.GRU(2, 5).double()
+    x = torch.randn(steps, 7, 2).double().requires_grad_()
+    results = []
+    for state in (gru.last_state(layer, x), layer(x)[1][0]):
+        results.append((state, *torch.autograd.grad(state.cos().sum(), [x, *layer.parameters()])))
+    torch.testing.assert_close(*results, rtol=0, atol=1e-12)
+    assert gradcheck(lambda x, *_: gru.last_state(layer, x), (x, *layer.parameters()))
+
+
+def test_blockwise_mlp_equals_its_formula():
+    shapes = (2, 4, 3), (5, 3), (5,), (2, 5), (2,)
+    inputs = x, a, b, c, d = [torch.randn(shape).double().requires_grad_() for shape in shapes]
+    torch.testing.assert_close(sigmoid_mlp.sigmoid_mlp(*inputs), (x @ a.T + b).sigmoid() @ c.T + d)
+    assert gradcheck(sigmoid_mlp.sigmoid_mlp, inputs)
+    assert gradgradcheck(sigmoid_mlp.sigmoid_mlp, inputs)
