@@ -40,6 +40,8 @@ def _issue_step(feed: FlowDataset, at: Any, dropped: int) -> int:
         try:
             # Any spelling but ISO's could be day-first or month-first.
             stamp = pd.to_datetime(str(at), format="ISO8601")
+            if pd.isna(stamp):
+                raise ValueError(at)
             step = feed.calendar.first_step_from(stamp + pd.Timedelta(1, "us")) - 1
         except (ValueError, TypeError) as error:
             raise InputError(f"--at takes a time as YYYY-MM-DD HH:MM (got {at!r}).") from error

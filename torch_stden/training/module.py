@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor
+from torch.nn.parameter import is_lazy
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 from tqdm import tqdm
 
@@ -57,6 +58,8 @@ class ForecastModule(LightningModule):
         self.errors = ForecastErrors(len(dataset.observed), dataset.horizon, len(dataset.targets))
         self.history: list[dict[str, float]] = []
         self.best: dict[str, Any] = {"val_mae": math.inf, "epoch": 0, "weights": None}
+        if any(map(is_lazy, self.model.parameters())):
+            predictor(predictor.move(dataset.batch([0]), next(self.model.parameters()).device))
         self.average = [p.detach().clone() for p in self.model.parameters() if recipe.average]
         self.failure: str | None = None
 
@@ -150,7 +153,7 @@ class ForecastModule(LightningModule):
         self.errors.reset()
         # Each target counts alike, in the units of the first.
         scale = self.predictor.scaler.std[: len(self.dataset.targets)]
-        self._val_mae = (seen["mae"].cpu() * scale[0] / scale).nanmean().item()
+        self._val_mae = (seen["mae"].cpu() * scale[0] / scale).mean().item()
         self.log("val_mae", self._val_mae, prog_bar=True, batch_size=1)
         if not math.isfinite(self._val_mae):
             self.failure = self.failure or "the validation error is not finite"

@@ -19,9 +19,9 @@ _PER_EDGE = "edge_embedding.weight"
 
 
 def resized(config: dict[str, Any], dataset: FlowDataset) -> STDEN:
-    """A model like an earlier one, for the edges of ``dataset``."""
-    edges = {"num_edges": len(dataset.observed)} if config.get("num_edges") else {}
-    return STDEN.from_config(config | edges)
+    """A model like an earlier one, sized for ``dataset``."""
+    sizes = {name: size for name, size in dataset.model_sizes.items() if config.get(name)}
+    return STDEN.from_config(config | sizes)
 
 
 def warm_start(model: STDEN, dataset: FlowDataset, weights: dict[str, Any], run: Reference) -> None:

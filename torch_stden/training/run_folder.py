@@ -90,7 +90,7 @@ class RunFolder:
         with reading(self.path, "a run"):
             weights, holdout = self._files(int(settings["revision"]))
             flow = np.load(holdout, mmap_mode="r") if holdout.exists() else None
-            history = pd.read_csv(self.history, float_precision="round_trip")
+            history = pd.read_csv(self.history)
             metrics = json.loads(self.metrics.read_text("utf-8"))
         return SavedRun(settings, load_tensors(weights), flow, history, metrics)
 
