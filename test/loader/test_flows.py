@@ -193,6 +193,16 @@ def test_workers_and_epochs_draw_differently_but_repeatably(graph, seed):
     assert draws == two_epochs()
 
 
+def test_a_pickled_or_moved_block_keeps_its_degrees_but_not_the_graph():
+    chain = [(node, node + 1, 2) for node in range(5000)]
+    (block,) = dataflow("full", weighted(*chain), num_hops=1)([1])
+    assert len(pickle.dumps(block)) < 10_000
+    for same in (pickle.loads(pickle.dumps(block)), block.to("cpu").to("cpu")):
+        assert same.degree.incoming.tolist() == [2, 0]
+    moved = block.to("meta")
+    assert moved.edge_index.is_meta and moved.degree.total.is_meta and block.n_id.is_cpu
+
+
 def test_custom_flow_overrides_one_method():
     class Heavy(DataFlow):
         def neighbors(self, frontier):

@@ -1,5 +1,8 @@
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -23,7 +26,7 @@ class Degrees(NamedTuple):
     outgoing: Tensor
 
 
-@dataclass
+@dataclass(eq=False)
 class Block:
     """One hop of a neighbourhood: a bipartite graph from source nodes to target nodes.
 
@@ -35,7 +38,7 @@ class Block:
         e_id: ``[e]`` edge numbers in the whole graph; -1 for an added self-loop.
         size: The numbers of sources and of targets.
         edge_weight: ``[e]`` the edge's weight times its importance weight.
-        degree: The whole graph's degrees of ``n_id``.
+        degree_of: Looks up :attr:`degree`.
         edge_type: ``[e]``, if the graph has edge types.
         metapath: The edge types that the hop allowed; ``None`` for all.
         reverse: ``[e]`` whether a message runs against its edge; only with ``directed=False``.
@@ -48,16 +51,27 @@ class Block:
     e_id: Tensor
     size: tuple[int, int]
     edge_weight: Tensor
-    degree: Degrees
+    degree_of: Callable[[Tensor], Degrees]
     edge_type: Tensor | None = None
     metapath: frozenset[int] | None = None
     reverse: Tensor | None = None
     seed_index: Tensor | None = None
 
+    @cached_property
+    def degree(self) -> Degrees:
+        """The whole graph's degrees of ``n_id``, looked up when a layer first needs them."""
+        return self.degree_of(self.n_id)
+
     def to(self, device: torch.device | str) -> "Block":
         """Returns the block on ``device``."""
-        moved: dict = {k: v.to(device) for k, v in vars(self).items() if isinstance(v, Tensor)}
-        return replace(self, degree=Degrees(*(d.to(device) for d in self.degree)), **moved)
+        block = copy.copy(self)
+        vars(block).update({k: v.to(device) for k, v in vars(self).items() if torch.is_tensor(v)})
+        block.degree = Degrees(*(values.to(device) for values in self.degree))
+        return block
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A block that leaves a DataLoader worker must not take the whole graph along.
+        return {**vars(self), "degree": self.degree, "degree_of": None}
 
     def __repr__(self) -> str:
         return f"Block(size={self.size}, num_edges={len(self.e_id)})"

@@ -1,6 +1,7 @@
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.utils import add_remaining_self_loops, cumsum, scatter
@@ -87,8 +88,15 @@ class Adjacency:
         if not directed:
             back = Neighbors(target, source, e_id, weight, ~edges.reverse).select(source != target)
             edges = Neighbors(*map(torch.cat, zip(edges, back, strict=True)))
-        self.edges = edges = edges.select(edges.target.argsort(stable=True))
-        self._ptr = cumsum(edges.target.bincount(minlength=num_nodes))
+        edges = edges.select(edges.target.argsort(stable=True))
+        self._ptr = cumsum(edges.target.bincount(minlength=num_nodes)).numpy().copy()
+        # Look-ups wait for memory, so all that one needs lies side by side. They use NumPy, whose
+        # calls on a few thousand rows cost a fraction of torch's.
+        number = np.min_scalar_type(max(num_nodes, edge_index.size(1)))
+        columns = {"node": number, "e_id": number, "weight": weight.numpy().dtype, "reverse": bool}
+        self._rows = np.empty(len(edges.node), np.dtype(list(columns.items()), align=True))
+        for name in columns:
+            self._rows[name] = getattr(edges, name).numpy()
 
         total = scatter(edges.weight, edges.target, 0, num_nodes)
         self._has_weight = total > 0
@@ -99,41 +107,42 @@ class Adjacency:
         if self_loops:  # An added loop comes last, so PyG lets it replace the graph's own.
             looped, loop = looped - loop + 1, torch.ones_like(loop)
             total, incoming, outgoing = total + 1, incoming + 1, outgoing + 1
-        self._degrees = torch.stack(Degrees(total, looped, loop, incoming, outgoing), dim=1)
+        self._degrees = np.stack(Degrees(total, looped, loop, incoming, outgoing), axis=1)
 
     def degrees(self, nodes: Tensor) -> Degrees:
         """Returns the degrees of ``nodes``."""
-        return Degrees(*self._degrees.index_select(0, nodes).unbind(1))
+        return Degrees(*map(torch.from_numpy, self._degrees.take(nodes.numpy(), axis=0).T))
 
     def neighbors(self, nodes: Tensor) -> Neighbors:
         """Returns every message to ``nodes``."""
-        start = self._ptr.index_select(0, nodes)
-        count = self._ptr.index_select(0, nodes + 1) - start
-        target = torch.repeat_interleave(count)
-        shift = start + count - count.cumsum(0)
-        return self._at(torch.arange(len(target)) + shift.index_select(0, target), target)
+        start = self._ptr.take(nodes.numpy())
+        count = self._ptr[1:].take(nodes.numpy()) - start
+        target = np.arange(len(count)).repeat(count)
+        shift = start + count - count.cumsum()
+        return self._at(np.arange(len(target)) + shift.take(target), torch.from_numpy(target))
 
     def sample(self, nodes: Tensor, uniform: Tensor) -> Neighbors:
         """Draws messages by weight, one for each entry of ``uniform`` ``[len(nodes), k]``."""
         target, k = self._has_weight[nodes].nonzero().flatten(), uniform.size(1)
         slot = self._by_weight.draw(nodes[target], uniform[target])
-        drawn = self._at(slot, target.repeat_interleave(k))
+        drawn = self._at(slot.numpy(), target.repeat_interleave(k))
         expected_draws = k * self._by_weight.probability[slot]
         return drawn._replace(weight=(drawn.weight / expected_draws).to(drawn.weight.dtype))
 
     @cached_property
     def importance(self) -> Choice:
         """All nodes as one group, weighted by the squared weights of the messages they send."""
-        weight = scatter(self.edges.weight.double() ** 2, self.edges.node, 0, len(self._degrees))
+        edges = self.neighbors(torch.arange(len(self._degrees)))
+        weight = scatter(edges.weight.double() ** 2, edges.node, 0, len(self._degrees))
         return Choice(weight, torch.zeros_like(weight, dtype=torch.long))
 
     @cached_property
     def _by_weight(self) -> Choice:
-        return Choice(self.edges.weight, self.edges.target)
+        edges = self.neighbors(torch.arange(len(self._degrees)))
+        return Choice(edges.weight, edges.target)
 
-    def _at(self, slot: Tensor, target: Tensor) -> Neighbors:
-        node, _, e_id, weight, reverse = self.edges
-        node, e_id, weight, reverse = (
-            v.index_select(0, slot) for v in (node, e_id, weight, reverse)
-        )
+    def _at(self, slot: np.ndarray, target: Tensor) -> Neighbors:
+        rows = self._rows.take(slot)
+        node, e_id = (torch.from_numpy(rows[name].astype(np.int64)) for name in ("node", "e_id"))
+        weight, reverse = (torch.from_numpy(rows[name].copy()) for name in ("weight", "reverse"))
         return Neighbors(node, target, e_id, weight, reverse)

@@ -19,17 +19,17 @@ class Frontier(NamedTuple):
 
     Attributes:
         n_id: Their distinct numbers in the whole graph.
-        root: For each, the position of the first seed that reached it.
         hop: The hop's number, from 0 at the seeds.
         fanout: The hop's entry in ``fanouts``; -1 stands for all neighbours.
         graph: The edges that the hop may use.
+        earlier: The blocks of the hops so far, from the seeds outwards.
     """
 
     n_id: Tensor
-    root: Tensor
     hop: int
     fanout: int
     graph: Adjacency
+    earlier: list[Block]
 
     def neighbors(self) -> Neighbors:
         """Returns every message to the frontier."""
@@ -112,20 +112,14 @@ class DataFlow(ABC):
 
     def __call__(self, seeds: Tensor | Sequence[int]) -> list[Block]:
         """Returns the blocks for ``seeds``, given as node numbers or as a mask."""
-        n_id, seed_index = deduplicate(self._checked_seeds(seeds), self.num_nodes)
-        root = torch.arange(len(n_id))
-        blocks = []
+        n_id, seed_index = _deduplicate(self._checked_seeds(seeds), self.num_nodes)
+        blocks: list[Block] = []
         for hop, (fanout, graph) in enumerate(zip(self.fanouts, self._graphs, strict=True)):
-            found = self.neighbors(Frontier(n_id, root, hop, fanout, graph))
-            blocks.append(block := self._block(n_id, found, graph))
-            n_id = block.n_id
-            if hop + 1 < self.num_hops:
-                source, target = block.edge_index
-                reached = root.new_full((len(n_id),), len(root))
-                reached.scatter_reduce_(0, source, root.index_select(0, target), "amin")
-                root = torch.cat([root, reached[len(root) :]])
+            found = self.neighbors(Frontier(n_id, hop, fanout, graph, blocks))
+            blocks.append(self._block(n_id, found, graph))
+            n_id = blocks[-1].n_id
         if len(seed_index) > blocks[0].size[1]:
-            blocks[0].seed_index = seed_index
+            blocks[0].seed_index = torch.from_numpy(seed_index).long()
         return blocks[::-1]
 
     def _block(self, targets: Tensor, found: Neighbors, graph: Adjacency) -> Block:
@@ -134,45 +128,46 @@ class DataFlow(ABC):
             e_id, reverse = torch.full((n,), -1), found.reverse.new_zeros(n)
             loops = Neighbors(targets, torch.arange(n), e_id, found.weight.new_ones(n), reverse)
             found = Neighbors(*map(torch.cat, zip(found, loops, strict=True)))
-        n_id, position = deduplicate(torch.cat([targets, found.node]), self.num_nodes)
+        n_id, position = _deduplicate(
+            np.concatenate([targets.numpy(), found.node.numpy()]), self.num_nodes
+        )
         return Block(
-            edge_index=torch.stack([position[n:], found.target]),
+            edge_index=torch.from_numpy(np.stack([position[n:], found.target.numpy()])),
             n_id=n_id,
             e_id=found.e_id,
             size=(len(n_id), n),
             edge_weight=found.weight,
-            degree=graph.degrees(n_id),
+            degree_of=graph.degrees,
             edge_type=None if self.edge_type is None else self.edge_type[found.e_id],
             metapath=graph.types,
             reverse=None if self.directed else found.reverse,
         )
 
-    def _checked_seeds(self, seeds: Tensor | Sequence[int]) -> Tensor:
-        seeds = torch.as_tensor(seeds, device="cpu")
-        if seeds.dtype == torch.bool and seeds.shape == (self.num_nodes,):
-            return seeds.nonzero().flatten()
-        wrong_type = seeds.is_floating_point() or seeds.dtype == torch.bool
-        if seeds.dim() != 1 or (
-            len(seeds) and (wrong_type or seeds.min() < 0 or seeds.max() >= self.num_nodes)
-        ):
+    def _checked_seeds(self, seeds: Tensor | Sequence[int]) -> np.ndarray:
+        given = torch.as_tensor(seeds).numpy(force=True)
+        if given.dtype == bool and given.shape == (self.num_nodes,):
+            return given.nonzero()[0]
+        whole = given.dtype.kind in "iu" or not given.size
+        if given.ndim != 1 or not (whole and ((given >= 0) & (given < self.num_nodes)).all()):
             raise InputError(
                 f"'seeds' must be a list of node numbers from 0 to {self.num_nodes - 1}, or a "
                 f"mask with one entry per node (got {seeds})."
             )
-        return seeds.long()
+        return given.astype(np.int64)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(fanouts={self.fanouts})"
 
 
-def deduplicate(ids: Tensor, limit: int) -> tuple[Tensor, Tensor]:
+def _deduplicate(ids: np.ndarray, limit: int) -> tuple[Tensor, np.ndarray]:
     """Returns the distinct ``ids`` (all below ``limit``) as first seen, and each id's position."""
-    order = torch.arange(len(ids))
     # The table is never initialised: only the entries at `ids` are touched, whatever `limit` is.
-    table = torch.empty(limit, dtype=torch.long)
-    first = table.scatter_reduce_(0, ids, order, "amin", include_self=False).index_select(0, ids)
-    is_first = first == order
-    return ids.masked_select(is_first), (is_first.cumsum(0) - 1).index_select(0, first)
+    table = torch.empty(limit, dtype=torch.int32).numpy()
+    order = np.arange(len(ids), dtype=np.int32)
+    table[ids[::-1]] = order[::-1]  # The last write to an entry wins.
+    distinct = ids.compress(table.take(ids) == order)
+    table[distinct] = order[: len(distinct)]
+    return torch.from_numpy(distinct), table.take(ids)
 
 
 def _checked_edges(data: Data) -> tuple[Tensor, Tensor, Tensor | None]:

@@ -72,7 +72,7 @@ class AdaptFlow(DataFlow):
     def neighbors(self, frontier: Frontier) -> Neighbors:
         if frontier.hop == self.num_hops - 1:
             return frontier.neighbors()
-        return _pooled(self, frontier, torch.zeros_like(frontier.root))
+        return _pooled(self, frontier, torch.zeros_like(frontier.n_id))
 
 
 class LayerwiseFlow(SageFlow):
@@ -84,7 +84,12 @@ class LayerwiseFlow(SageFlow):
     def neighbors(self, frontier: Frontier) -> Neighbors:
         if frontier.hop == 0:
             return super().neighbors(frontier)
-        return _pooled(self, frontier, frontier.root)
+        root = torch.arange(frontier.earlier[0].size[1])
+        for block in frontier.earlier:
+            source, target = block.edge_index
+            reached = scatter(root[target], source, 0, block.size[0], "min")
+            root = torch.cat([root, reached[len(root) :]])
+        return _pooled(self, frontier, root)
 
 
 def _pooled(flow: DataFlow, frontier: Frontier, group: Tensor) -> Neighbors:

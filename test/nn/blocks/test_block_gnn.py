@@ -131,7 +131,7 @@ def test_out_degrees_are_exact_on_two_way_streets(graph):
         (DiffusionConv, {"K": 2}, 4),
         (ODEFunc, {"gcn_step": 1}, 4),
         (ODEFunc, {"filter_type": "continuity"}, 2),
-        (lambda i, o: GraphODE(ODEFunc(o, gcn_step=1), "euler", step_size=0.5), {}, 8),
+        (lambda i, o: GraphODE(ODEFunc(o, gcn_step=1), "euler", step_size=0.5), {}, 12),
     ],
 )
 @pytest.mark.parametrize("self_loops", [False, True])
