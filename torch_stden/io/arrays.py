@@ -38,7 +38,7 @@ def read_array(source: Any, options: ReadOptions) -> Series:
 def network_in(archive: Mapping[str, np.ndarray], options: ReadOptions) -> Network:
     """The graph of a flow.npz."""
     optional = ("node_id", "edge_id", "edge_weight", "edge_attr", "pos")
-    parts = {key: archive[key] for key in optional if key in archive}
+    parts: dict[str, Any] = {key: archive[key] for key in optional if key in archive}
     if options.edge_attr:
         if absent := set(options.edge_attr) - set(archive):
             raise InputError(
@@ -46,7 +46,9 @@ def network_in(archive: Mapping[str, np.ndarray], options: ReadOptions) -> Netwo
             )
         parts["edge_attr"] = np.stack([archive[key] for key in options.edge_attr], 1)
         parts["edge_attr_names"] = np.array(options.edge_attr)
-    ids = {key: parts[key].astype(str) for key in ("node_id", "edge_id") if key in parts}
+    ids: dict[str, Any] = {
+        key: parts[key].astype(str) for key in ("node_id", "edge_id") if key in parts
+    }
     return Network(archive["edge_index"].astype(np.int64, casting="same_kind"), **{**parts, **ids})
 
 
@@ -139,8 +141,9 @@ def _on_grid(series: Series, time: np.ndarray, options: ReadOptions) -> Series:
 def _unwindow(name: str, archive: Mapping[str, np.ndarray]) -> tuple[np.ndarray, dict]:
     """The series that ``x_*`` and ``y_*``, ``[windows, steps, edges, channels]``, were cut from."""
     pieces: list[np.ndarray] = []
-    starts, steps, breaks = {}, 0, 0
-    previous = None
+    starts: dict[str, int] = {}
+    steps = breaks = 0
+    previous: Any = None
     for part in (part for part in ("train", "val", "test") if f"x_{part}" in archive):
         past, future = archive[f"x_{part}"], archive[f"y_{part}"]
         if past.ndim != 4 or future.ndim != 4:
@@ -149,7 +152,7 @@ def _unwindow(name: str, archive: Mapping[str, np.ndarray]) -> tuple[np.ndarray,
         for x, y in zip(past, future, strict=True):
             window = np.concatenate([x[..., :channels], y], dtype=np.float32)
             shifts = range(1, len(window)) if previous is not None else ()
-            same = (s for s in shifts if np.array_equal(previous[s:], window[:-s], equal_nan=True))  # type: ignore[index]
+            same = (s for s in shifts if np.array_equal(previous[s:], window[:-s], equal_nan=True))
             shift = next(same, len(window))
             if previous is not None and shift == len(window):
                 # Missing steps keep any window from bridging two unrelated ones.

@@ -35,7 +35,8 @@ def network_from_tables(
     ends = end_columns(links, options, [])
     if not ends:
         raise links.lacks(
-            "no source and target columns", "Name them with --source-col and --target-col"
+            "no source and target columns",
+            "Name them with --source-col and --target-col; a matrix needs the same ids twice",
         )
     if not len(links):
         raise InputError(f"{links.name}: the table has no links. Export it again.")

@@ -76,14 +76,14 @@ def read_flows(
     kept.holidays = read_holidays(kept) or None
     series = resample(series, given)
     network, observed = match(series, network, is_ordered, given)
+    kept.kind = "sensors" if network.sensors else "edges"
     # The channels after those asked for only served as weights.
     channels = series.channels[: len(series.channels) - series.hidden]
     flow = series.flow[..., : len(channels)]
     if (np.diff(observed) < 0).any() or series.hidden:
         flow, observed = np.take(flow, observed.argsort(), axis=1), np.sort(observed)
     if kept.covariates:
-        zone = None if series.time is None else series.time.tz
-        covariates = read_covariates(kept.covariates, zone, kept)
+        covariates = read_covariates(kept.covariates, kept)
     windows = {"history": history, "horizon": horizon, "split": split}
     return FlowDataset(
         flow,
@@ -156,8 +156,20 @@ def _read_tables(
         like_flows = replace(options, edge_col=id_name(tables[0], options) or options.edge_col)
         network, is_ordered = load_graph(graph, like_flows)
         known_ids = {*network.node_id, *network.edge_id}
+        tables = [_with_id_header(table, network, known_ids) for table in tables]
     records = merge([read_records(table, options, known_ids) for table in tables])
     return pivot(records, options, name), network, is_ordered
+
+
+def _with_id_header(table: Table, network: Network, known_ids: set[str]) -> Table:
+    """A header of numeric ids, with no time column, looks like data until the graph is known."""
+    if table.has_header or 2 * len(table.header) < min(network.num_nodes, network.num_edges):
+        return table
+    ids = [table.first(column) for column in range(len(table.header))]
+    if len(known_ids.intersection(ids)) < len(ids) or len(table.origins) > 1:
+        return table
+    origin = replace(table.origins[0], lines=table.origins[0].lines[1:])
+    return Table(table.data.slice(1).rename_columns(ids), [origin], table.separator)
 
 
 def _load(source: Path | pd.DataFrame, options: ReadOptions) -> Table:

@@ -77,8 +77,8 @@ def _from_file(path: Path, options: ReadOptions) -> tuple[Network, bool]:
                 return network_in(content, options), True
             return _from_array(scipy.sparse.load_npz(path)), True
     if kind == ".graphml":
-        with reading(path, "GraphML"), open_bytes(path) as file:
-            graph = require("networkx", "graphml").read_graphml(file, force_multigraph=True)
+        with reading(path, "GraphML"), open_bytes(path) as xml:
+            graph = require("networkx", "graphml").read_graphml(xml, force_multigraph=True)
         return _from_networkx(graph, str(path), options), True
     if kind == ".xml":
         links, nodes = (from_frame(frame, str(path)) for frame in read_net(path))
@@ -94,7 +94,7 @@ def _table(path: Path, options: ReadOptions, known: set[str]) -> Table:
     with reading(path, "TNTP"):
         body = read_text(path, options).rpartition("<END OF METADATA>")[2]
         header, *rows = (line.strip("~; \t") for line in body.splitlines() if line.strip())
-        columns = [name for name in re.split(r"\s*\t\s*" if "\t" in header else r"\s+", header)]
+        columns = re.split(r"\s*\t\s*" if "\t" in header else r"\s+", header)
         frame = pd.read_csv(io.StringIO("\n".join(rows)), sep=r"\s+", header=None, dtype=str)
     return from_frame(frame.rename(columns=dict(enumerate(columns))), str(path))
 
@@ -103,7 +103,9 @@ def _from_table(table: Table, node_file: Path | None, options: ReadOptions) -> t
     size, header = len(table), table.header
     labelled = size > 1 and len(header) == size + 1 and set(table.texts(0)) == set(header[1:])
     is_bare = not table.has_header or header == [str(i) for i in range(size)]
-    if labelled or (len(header) == size and is_bare):
+    # Three links without a header are square too, but their diagonal is not constant.
+    is_square = is_bare and len(header) == size
+    if labelled or (is_square and (size > 3 or len({table.texts(i)[i] for i in range(size)}) == 1)):
         ids = table.texts(0) if labelled else None
         columns = [header.index(name, 1) for name in ids] if ids else range(size)
         return _from_matrix(read_numbers(table, columns, options).T, ids), True

@@ -1,5 +1,6 @@
 """The regular time grid under a set of readings: its step, its ends and its limits."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import tzinfo
@@ -16,15 +17,8 @@ from .table import first_row
 from .zones import HOUR, instants, to_index, wall_clock
 
 MAX_VALUES = 2_000_000_000
-_ROUND_STEPS = np.array(
-    [
-        10,
-        20,
-        30,
-        *np.multiply(60, [1, 2, 3, 5, 10, 15, 20, 30, 60]),
-        *np.multiply(HOUR, [2, 3, 4, 6, 8, 12, 24]),
-    ]
-)
+_ROUND_MINUTES = (1, 2, 3, 5, 10, 15, 20, 30, 60, 120, 180, 240, 360, 480, 720, 1440)
+_ROUND_STEPS = np.array([10, 20, 30, *(60 * minutes for minutes in _ROUND_MINUTES)])
 _SAMPLE = 200_000
 
 
@@ -39,11 +33,7 @@ class Grid:
 
 def parse_step(text: str, option: str = "--step") -> int:
     """A duration such as ``5min``, in seconds."""
-    spelt = (
-        text.strip()
-        .lower()
-        .replace("d", "D", text.strip().lower().endswith("d") and text[-2:-1].isdigit())
-    )
+    spelt = re.sub(r"(?<![a-z])d$", "D", text.strip().lower())
     try:
         step = pd.Timedelta(spelt if spelt[:1].isdigit() else f"1{spelt}").total_seconds()
     except ValueError:
@@ -58,6 +48,10 @@ def spell_step(step: int) -> str:
         u for u in ((DAY, "D"), (HOUR, "h"), (60, "min"), (1, "s")) if step % u[0] == 0
     )
     return f"{step // size}{unit}"
+
+
+def step_of(time: pd.DatetimeIndex) -> int:
+    return int(pd.Timedelta(time.freq).total_seconds())
 
 
 def regular_times(start: pd.Timestamp, step: int, count: int) -> pd.DatetimeIndex:
@@ -76,7 +70,8 @@ def lay_out(records: Records, options: ReadOptions) -> Grid:
     distinct = np.unique(times)
     if dated:
         _refuse_stray(distinct, describe)
-    sample = np.flatnonzero(records.key % max(len(codes) // _SAMPLE, 1) == 0)
+    every = min(len(codes) // _SAMPLE, len(records.keys) // 16)  # some series show the step
+    sample = np.flatnonzero(records.key % max(every, 1) == 0)
     sample = sample[codes[sample] >= 0]
     key = records.key[sample].astype(np.int64)
     if dated:
@@ -116,16 +111,17 @@ def _step(gaps: np.ndarray, distinct: np.ndarray, options: ReadOptions, place: s
                 "If day and month are swapped, see --date-order."
             )
         return found
-    # A few stamps with wide gaps may be a feed that skipped some steps.
-    is_gappy = found and found % given == 0 and (len(distinct) < 4 or (gaps % found == given).any())
-    if found and found != given and not is_gappy and not (found < 30 < given and options.aggregate):
-        remedy = (
-            f"--resample {spell_step(given)} converts it" if found < given else "Check the file"
-        )
-        raise InputError(
-            f"{place}: the data has a step of {spell_step(found)}, not {spell_step(given)}. {remedy}."
-        )
-    return given
+    if found is None or abs(found / given - 1) < 0.1:
+        return given
+    # Wide gaps beside right ones, or a single gap, may be a feed that skipped some steps.
+    is_gappy = found > given and (len(distinct) < 3 or (np.abs(gaps / given - 1) < 0.1).any())
+    is_staggered = found < 30 < given and options.aggregate  # lanes that report seconds apart
+    if is_gappy or is_staggered:
+        return given
+    remedy = f"--resample {spell_step(given)} converts it" if found < given else "Check the file"
+    raise InputError(
+        f"{place}: the data has a step of {spell_step(found)}, not {spell_step(given)}. {remedy}."
+    )
 
 
 def _usual_gap(gaps: np.ndarray) -> int | None:

@@ -35,8 +35,8 @@ def match(
         if (by_position := _by_position(series, network, is_ordered, kind)) is None:
             return network, np.arange(count)
         keys, kind = [Key(name) for name in by_position], "sensors"
-    elif not options.kind:
-        kind = _likelier_kind(keys, network, kind)
+    elif not (options.kind or network.sensors):
+        kind = _likelier_kind(series, keys, network)
     if kind == "sensors" and not network.sensors:
         network = _sensor_network(network, [str(key) for key in keys], is_ordered)
     edges = _find_edges(series.name, keys, network)
@@ -102,29 +102,23 @@ def _by_position(
     )
 
 
-def _likelier_kind(keys: list[Key], network: Network, hint: str | None) -> str:
+def _likelier_kind(series: Series, keys: list[Key], network: Network) -> str:
+    """Whether the ids fit the graph's edges or its nodes better."""
     if any(key.ends for key in keys):
         return "edges"
     ids = {names.fold(str(key)) for key in keys}
-    nodes, edges = (
-        len(ids & set(map(names.fold, own))) for own in (network.node_id, network.edge_id)
+    as_nodes, as_edges = (
+        (len(ids & set(map(names.fold, own))), len(keys) == len(own))
+        for own in (network.node_id, network.edge_id)
     )
-    if hint and (nodes if hint == "sensors" else edges):
-        return hint
-    if (
-        nodes == edges > 0
-        and not network.sensors
-        and (len(ids) == network.num_nodes) == (len(ids) == network.num_edges)
-    ):
+    if not as_nodes[0] or (series.kind == "edges" and as_edges[0] >= as_nodes[0]):
+        return "edges" if as_edges[0] else series.kind or "edges"
+    if as_nodes == as_edges:
         raise InputError(
-            f"The ids {listing(keys, 3)} name both nodes and edges of the graph. Say which with "
-            "--kind sensors or --kind edges."
+            f"{series.name}: the ids {listing(keys, 3)} name both nodes and edges of the graph. "
+            "Say which with --kind sensors or --kind edges."
         )
-    return (
-        "sensors"
-        if (nodes, len(ids) == network.num_nodes) > (edges, len(ids) == network.num_edges)
-        else "edges"
-    )
+    return "sensors" if as_nodes > as_edges else "edges"
 
 
 def _sensor_network(links: Network, ids: list[str], is_ordered: bool) -> Network:
@@ -159,13 +153,13 @@ def _find_edges(name: str, keys: Sequence[Key], network: Network) -> np.ndarray:
     """Each key's edge number, by its id or else by its end nodes; -1 if it has none."""
     ends = list(zip(network.source_id, network.target_id, strict=True))
     by_id = {own: edge for edge, own in enumerate(network.edge_id)}
-    claimed = {key.id for key in keys}
+    spoken_for = {by_id[key.id] for key in keys if key.id in by_id}
+    # Where the graph shares some of the ids, any other id is a new edge, wherever it runs.
+    shares_ids = bool(spoken_for)
     by_case, by_ends = defaultdict(list), defaultdict(list)
-    if not claimed <= by_id.keys():
-        for own, edge in by_id.items():
-            if own not in claimed:
-                by_case[own.casefold()].append(edge)
-                by_ends[ends[edge]].append(edge)
+    for edge in sorted(set(by_id.values()) - spoken_for):
+        by_case[network.edge_id[edge].casefold()].append(edge)
+        by_ends[ends[edge]].append(edge)
     edges = []
     for key in keys:
         found = [by_id[key.id]] if key.id in by_id else by_case.get((key.id or "").casefold(), [])
@@ -174,15 +168,15 @@ def _find_edges(name: str, keys: Sequence[Key], network: Network) -> np.ndarray:
                 f"{name}: the edge {key.id!r} runs {Key(None, key.ends)}, but in the graph it "
                 f"runs {Key(None, ends[found[0]])}. Correct one of them."
             )
-        if not found and key.ends:
+        if not found and key.ends and not (key.id and shares_ids):
             found = by_ends.get(key.ends, [])
-        if len(found) > 1 or (found and found[0] in claimed):
+        if key.id not in by_id and (len(found) > 1 or spoken_for.intersection(found)):
             raise InputError(
-                f"{name}: {str(key)!r} does not single out one of the graph's edges "
+                f"{name}: '{key}' does not single out one of the graph's edges "
                 f"{listing(network.edge_id[edge] for edge in found)}. Give each series its "
                 "edge's id, in a column named by --edge-col."
             )
-        claimed.update(found)
+        spoken_for.update(found)
         edges.append(found[0] if found else -1)
     return np.array(edges)
 

@@ -24,7 +24,7 @@ def require(module: str, extra: str) -> Any:
         return import_module(module)
     except ImportError:
         raise InputError(
-            f"This format needs {module}: pip install 'torch_stden[{extra}]'."
+            f"This format needs torch_stden's extra [{extra}]: pip install {module}"
         ) from None
 
 
@@ -38,7 +38,8 @@ def reading(name: object, form: str) -> Iterator[None]:
     except Exception as error:
         raise InputError(
             f"{name}: cannot be read as {form} ({error}). Check that the file is complete and "
-            "that its suffix fits its format."
+            "that its suffix fits its format"
+            + (", or see --encoding." if "utf" in str(error).lower() else ".")
         ) from error
 
 

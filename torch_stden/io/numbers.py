@@ -13,6 +13,7 @@ from .table import TEXT, Table, encode, first_row, is_text
 MISSING = ("", "na", "n/a", "n.a.", "nan", "null", "none", "-", "--", "–", "—", "#n/a", "#div/0!")
 _PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?"
 _WITH_POINT = rf"{_PLAIN}|[+-]?[1-9][0-9]{{0,2}}(?:[, '’][0-9]{{3}})+(?:\.[0-9]*)?"
+_FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _SWAP_MARKS = str.maketrans(".,", ",.")
 
 
@@ -69,6 +70,8 @@ def _parse(
     markers = [setting.rpartition("=")[2].lower() for setting in options.missing_value or ()]
     words = [marker for marker in markers if np.isnan(pd.to_numeric(marker, errors="coerce"))]
     text = text[~text.isin([*MISSING, *words])].str.replace("−", "-")
+    if text.isin(list(_FLAGS)).all():
+        text = text.replace(_FLAGS)
     decimal = options.decimal or _decimal_mark(text, separator, where)
     if decimal == ",":
         text = text.str.translate(_SWAP_MARKS)

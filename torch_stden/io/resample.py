@@ -8,7 +8,7 @@ import pandas as pd
 from ..utils import InputError
 from . import names
 from .channels import Rule, rules
-from .grid import parse_step, regular_times, spell_step
+from .grid import parse_step, regular_times, spell_step, step_of
 from .options import ReadOptions
 from .series import Series
 from .stamps import DAY, seconds
@@ -21,7 +21,7 @@ def resample(series: Series, options: ReadOptions) -> Series:
         return series
     if series.time is None:
         raise InputError(f"{series.name}: --resample needs times. Give --start and --step.")
-    step, zone = int(pd.Timedelta(series.time.freq).total_seconds()), series.time.tz
+    step, zone = step_of(series.time), series.time.tz
     size = parse_step(options.resample, "--resample")
     if size % step or DAY % size:
         raise InputError(

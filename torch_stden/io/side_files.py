@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from datetime import tzinfo
+from datetime import timedelta, timezone
 from pathlib import Path
 
 import numpy as np
@@ -38,8 +38,8 @@ def read_time(text: str, option: str, options: ReadOptions) -> pd.Timestamp:
     zone = parse_zone(options.timezone) if options.timezone else None
     if np.isnan(stamps.offset[0]):
         return to_index(stamps.wall).tz_localize(zone, True, "shift_forward")[0]
-    utc = stamps.wall - int(stamps.offset[0])
-    return to_index(utc, zone or parse_zone(f"{pd.Timestamp(text):%z}" or "UTC"))[0]
+    ahead = int(stamps.offset[0])
+    return to_index(stamps.wall - ahead, zone or timezone(timedelta(seconds=ahead)))[0]
 
 
 def read_holidays(options: ReadOptions) -> list[str]:
@@ -54,9 +54,10 @@ def read_holidays(options: ReadOptions) -> list[str]:
     return sorted({str(day.date()) for wall in walls for day in to_index(wall)})
 
 
-def read_covariates(path: str, zone: tzinfo | None, options: ReadOptions) -> pd.DataFrame:
+def read_covariates(path: str, options: ReadOptions) -> pd.DataFrame:
     """The table's numbers, indexed by time, with its columns in the order of their names."""
     table, time, codes, stamps = _timed_table(existing(path), options)
+    zone = parse_zone(options.timezone) if options.timezone else None
     named = [i for i, name in enumerate(table.header) if name and i not in time]
     if not named or not table.has_header:
         raise table.lacks("no named covariate beside the time", "Add a header and a column")

@@ -147,8 +147,9 @@ def _tidy(data: pa.Table, header: list[str] | None, origin: Origin, separator: s
         drop |= np.logical_and.reduce([column.is_null().to_numpy() for column in data.columns])
     if header and separator and all(is_text(column.type) for column in data.columns[:2]):
         # Files joined end to end repeat their header.
-        pairs = zip(data.columns[:2], data.column_names, strict=False)
-        drop |= np.logical_and.reduce([_equals(column, name) for column, name in pairs])
+        again = _equals(data[0], data.column_names[0])
+        if again.any() and data.num_columns > 1:
+            drop |= again & _equals(data[1], data.column_names[1])
     if drop.any():
         data = data.filter(~drop)
         origin = Origin(origin.name, origin.unit, np.asarray(origin.lines)[~drop])

@@ -106,38 +106,48 @@ def parse_stamps(
     """Parse ``texts``; ``where(i)`` says where the i-th stands."""
     text = pd.Series(texts, dtype="str")
     numeric = text.str.fullmatch(r"-?\d+([.,]\d+)?([eE][+-]?\d+)?")
-    if numeric.all() and not options.time_format:
+    if numeric.mean() > 0.5 and not options.time_format:
+        if not numeric.all():
+            raise _not_a_time(texts, int(numeric.argmin()), where)
         return _from_numbers(text, where, counts_steps)
     offset, order, next_day = np.full(len(text), np.nan), None, np.zeros(len(text), bool)
     if options.time_format:
         if "%z" in options.time_format:
-            text, offset = _split_offset(text)
+            text, offset = _split_offset(text, where)
         spelling = options.time_format.replace("%z", "").strip()
         try:
             times = pd.to_datetime(text, format=spelling, errors="coerce")
         except ValueError as error:
             raise InputError(f"--time-format {options.time_format!r}: {error}.") from None
     else:
-        text, offset = _split_offset(text)
+        text, offset = _split_offset(text, where)
         next_day = text.str.contains(r"[T ]24:00(?::00)?$").to_numpy()
         text[next_day] = text[next_day].str.replace(r"([T ])24:", r"\g<1>00:", regex=True)
         text, order = _year_first(text, options.date_order, where)
         times = _to_datetime(text)
     if times.isna().any():
-        i = int(times.isna().argmax())
-        raise InputError(
-            f"{where(i)}: {texts[i][:40]!r} is not a date and time. Remove the row if it is a "
-            "total or a note; otherwise see --time-col and --time-format."
-        )
+        raise _not_a_time(texts, int(times.isna().argmax()), where)
     return Stamps(seconds(times) + DAY * next_day, offset, date_order=order)
 
 
-def _split_offset(text: pd.Series) -> tuple[pd.Series, np.ndarray]:
+def _not_a_time(texts: list[str], i: int, where: Where) -> InputError:
+    return InputError(
+        f"{where(i)}: {texts[i][:40]!r} is not a date and time. Remove the row if it is a total or "
+        "a note; otherwise write it as 2024-05-31 08:00, or see --time-col and --time-format."
+    )
+
+
+def _split_offset(text: pd.Series, where: Where) -> tuple[pd.Series, np.ndarray]:
     offset = np.full(len(text), np.nan)
     parts = text[text.str.contains(r"(?i)[:T]\d.*(?:[Z+-]|UTC|GMT)")].str.extract(_OFFSET)
     parts = parts[parts[0].notna()]
     hours, minutes = (parts[i].astype(float).fillna(0) for i in (2, 3))
     offset[parts.index] = np.where(parts[1] == "-", -60, 60) * (60 * hours + minutes)
+    if len(set(offset[parts.index])) > 8:  # these are spans, such as 08:00-08:15
+        raise InputError(
+            f"{where(parts.index[0])}: {text[parts.index[0]]!r} ends in a second time, not in a "
+            "UTC offset. Keep only the start of each interval."
+        )
     return parts[0].reindex(text.index).fillna(text), offset
 
 
@@ -200,19 +210,14 @@ def _from_numbers(text: pd.Series, where: Where, counts_steps: bool) -> Stamps:
         times = pd.to_datetime(text, format=spelling, errors="coerce")
         if times.notna().all():
             return Stamps(seconds(times), no_offset)
-    if 1e8 < middle < 1e19:  # Unix time, in seconds or in thousandths of thousandths of them
+    if 1e8 < middle < 1e19:  # Unix time, in s, ms, µs or ns
         unit = 1000 ** int(np.log10(middle / 1e8) // 3)
         if (wild := np.abs(values / unit) > 2e11).any():
-            i = int(wild.argmax())
-            raise InputError(f"{where(i)}: {text[i]!r} is in another unit than the other times.")
+            raise _not_a_time(text.tolist(), int(wild.argmax()), where)
         return Stamps(np.round(values / unit).astype(np.int64), np.zeros(len(values)))
     if not counts_steps and ((values > 30_000) & (values < 60_000)).all():
         days = values - 25_569  # a spreadsheet's serial number of 1970-01-01
         return Stamps(np.round(days * DAY).astype(np.int64), no_offset)
     if (odd := (values % 1 != 0) | (np.abs(values) > 1e7)).any():
-        i = int(odd.argmax())
-        raise InputError(
-            f"{where(i)}: {text[i]!r} is neither a time nor a step number. Write times as "
-            "2024-05-31 08:00, or see --time-col and --time-format."
-        )
+        raise _not_a_time(text.tolist(), int(odd.argmax()), where)
     return Stamps(values.astype(np.int64), no_offset, dated=False)

@@ -100,6 +100,8 @@ class Table:
             required: What the column holds, if an empty cell is an error.
         """
         codes, values = encode(self.data[column])
+        if pa.types.is_floating(values.type) and pc.all(pc.equal(values, pc.floor(values))).as_py():
+            values = values.cast(pa.decimal128(38, 0), safe=False)  # or long ids get an exponent
         texts = [names.clean(text or "") for text in values.cast(pa.string()).to_pylist()]
         merged, distinct = pd.factorize(np.array(texts, dtype=object))
         if len(distinct) < len(texts):
@@ -107,7 +109,7 @@ class Table:
         if required and "" in texts:
             raise InputError(
                 f"{self.where(first_row(codes, texts.index('')))}: no {required} in column "
-                f"{self.header[column]!r}. Fill it in, or remove the row if it is a total or a note."
+                f"{self.header[column]!r}. Fill it in, or remove the row if it is a total or note."
             )
         return codes, texts
 
@@ -119,8 +121,9 @@ class Table:
         """A hash of each row's cells in ``columns``, whatever their order."""
         total = np.zeros(len(self), np.uint64)
         for column in columns:
-            if pa.types.is_nested(self.data[column].type) or self.data[column].type == pa.binary():
-                continue
+            kind = self.data[column].type
+            if not self.header[column] or pa.types.is_nested(kind) or kind == pa.binary():
+                continue  # a column without a name numbers the rows
             codes, texts = self.labels(column)
             name = names.key(self.header[column])
             hashes = pd.util.hash_array(np.array([f"{name}={text}" for text in texts], object))

@@ -3,10 +3,11 @@
 import codecs
 import csv
 import io
+import re
 from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 import clevercsv
 import numpy as np
 import pyarrow as pa
@@ -21,9 +22,8 @@ from .names import clean
 from .options import ReadOptions
 from .table import TEXT
 
-_BLOCK = 1 << 22
-# What spreadsheets write. A longer list turns Western accents into their Eastern look-alikes.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252", "cp1251", "cp932", "cp950", "gb18030"]
+# Ids are too short to tell more code pages apart.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]
 
 
 class TextFile:
@@ -33,7 +33,7 @@ class TextFile:
         self.path = path
         self.encoding = options.encoding or _encoding(path)
         with io.TextIOWrapper(open_bytes(path), self.encoding, newline="") as file:
-            lines = [line.lstrip("\ufeff") for line in islice(file, HEAD_ROWS)]
+            lines = [line.lstrip("\ufeff").replace("\0", "") for line in islice(file, HEAD_ROWS)]
         self.separator = (options.separator or _separator(lines)).replace("\\t", "\t")
         reader = csv.reader(lines, delimiter=self.separator)
         self.rows: list[list[str]] = []
@@ -60,7 +60,7 @@ class TextFile:
 
         if not sizes:
             return pa.table({name: pa.array([], TEXT) for name in columns}), range(0)
-        is_utf8 = codecs.lookup(self.encoding).name in ("utf-8", "ascii")
+        is_utf8 = codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig", "ascii")
         try:
             with open_bytes(self.path) as file:
                 data = pyarrow.csv.read_csv(
@@ -69,7 +69,7 @@ class TextFile:
                         column_names=columns,
                         skip_rows=self.ends[first],
                         encoding="utf8" if is_utf8 else self.encoding,
-                        block_size=max(_BLOCK, 1024 * len(columns)),
+                        block_size=max(1 << 22, 1024 * len(columns)),
                         use_threads=False,  # threads do not count lines
                     ),
                     pyarrow.csv.ParseOptions(
@@ -122,18 +122,18 @@ def read_text(path: Path, options: ReadOptions) -> str:
 def _encoding(path: Path) -> str:
     with open_bytes(path) as file:
         # Only bytes past ASCII tell encodings apart, and they may come late.
-        while (block := file.read(_BLOCK)) and block.isascii() and b"\0" not in block[:64]:
+        while (block := file.read(1 << 16)) and block.isascii() and b"\0" not in block:
             pass
-        if not block:
-            return "utf_8"
-        if b"\0" not in block[:64]:
-            block += file.readline()  # the block may end inside a character
-    match = charset_normalizer.from_bytes(block, cp_isolation=_ENCODINGS).best()
-    if match is None:
-        raise InputError(f"{path}: not text in a usual encoding. Name it with --encoding.")
-    if not match.encoding.startswith(("utf", "ascii")):
-        notice(f"{path} is not UTF-8 and was read as {match.encoding}; --encoding names another.")
-    return match.encoding
+        block += file.readline(4096)  # the block may end inside a character
+    encoding = chardet.detect(block, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+    if encoding is None or (encoding == "cp1252" and re.search(rb"[\x80-\xff]{3}", block)):
+        raise InputError(
+            f"{path}: not text in UTF-8, UTF-16 or Windows-1252. Name its encoding with "
+            "--encoding, such as cp1251 or gb18030."
+        )
+    if encoding == "cp1252":
+        notice(f"{path} is not UTF-8 and was read as Windows-1252; --encoding names another.")
+    return encoding
 
 
 def _separator(lines: list[str]) -> str:

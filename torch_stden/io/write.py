@@ -75,7 +75,7 @@ def read_forecast(path: str | os.PathLike) -> pd.DataFrame:
             return pd.read_parquet(path)
         if kind == ".xlsx":
             require("openpyxl", "excel")
-            frame = pd.read_excel(path, **as_written)
+            frame = pd.read_excel(path, engine="openpyxl", **as_written)
         else:
             frame = _map_text(pd.read_csv(path, sep=_SEPARATORS[kind], **as_written), _unescape)
         for name in frame.columns.intersection(["time", "issued_at"]):

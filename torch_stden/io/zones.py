@@ -56,7 +56,7 @@ def local_zone(stamps: Stamps, name: str | None) -> tzinfo | None:
     order = np.argsort((stamps.wall - stamps.offset)[aware])
     wall, offset = stamps.wall[aware][order], stamps.offset[aware][order]
     # A run fitted in summer holds a fixed offset, which must give way when the clocks change.
-    if zone and HOUR not in np.abs(offset - zone.utcoffset(None).total_seconds()):  # type: ignore[union-attr]
+    if zone and HOUR not in np.abs(offset - wall_clock(np.zeros(1, int), zone)):
         return zone
     changes = np.flatnonzero(np.diff(offset))
     probes = [0, -1, *changes[:50], *(changes[:50] + 1)]
@@ -126,29 +126,31 @@ def _place_repeated_hour(records: Records, twice: np.ndarray) -> np.ndarray:
     if len(lost := near.index[near["twice"] & ~in_order]):
         codes[lost] = -1
         notice(
-            f"{records.where(lost[0])}: {len(lost)} rows lie in the hour that the clocks repeat and "
-            "are not in time order, so that hour is left missing. Sort the rows or add UTC offsets."
+            f"{records.where(lost[0])}: {len(lost)} rows lie in the hour that the clocks repeat "
+            "and are out of order, so that hour is left missing. Sort the rows or add UTC offsets."
         )
     return codes
 
 
 def _refuse_repeated_hour(records: Records) -> None:
     """Without a zone, an autumn hour would be merged with its repeat and read double."""
-    counts = np.bincount(records.stamp, minlength=len(records.stamps.wall))
-    hours, hour = np.unique(records.stamps.wall // HOUR, return_inverse=True)
-    rows = np.bincount(hour, counts)
+    wall = records.stamps.wall
+    hours, hour = np.unique(wall // HOUR, return_inverse=True)
+    rows = np.bincount(hour, np.bincount(records.stamp, minlength=len(wall)))
     around = np.maximum(np.r_[np.inf, rows[:-1]], np.r_[rows[1:], np.inf])
     dates = to_index(hours * HOUR)
-    autumn_night = dates.month.isin([3, 4, 9, 10, 11]) & (dates.dayofweek == 6) & (dates.hour < 4)
-    for i in np.flatnonzero(autumn_night & (rows > 1.6 * around)):
-        found = np.flatnonzero((hour == i)[records.stamp])
-        readings = pd.DataFrame(records.values[:, found].T).assign(
-            key=records.key[found],
-            wall=records.stamps.wall[records.stamp[found]],
-            rest=records.rest()[found],
-        )
-        if len(readings.drop_duplicates()) > around[i]:
+    autumn_night = dates.month.isin([3, 4, 9, 10, 11]) & (dates.day_of_week == 6) & (dates.hour < 4)
+
+    def rows_per_reading(i: int) -> float:
+        found = (hour == i)[records.stamp]
+        when = pd.DataFrame({"key": records.key[found], "wall": wall[records.stamp[found]]})
+        whole = when.join(pd.DataFrame(records.values[:, found].T))
+        different = whole.assign(rest=records.rest()[found]).drop_duplicates()
+        return len(different) / len(when.drop_duplicates())
+
+    for i in np.flatnonzero(autumn_night & (rows > 1.6 * around)).tolist():
+        if rows_per_reading(i) > max(rows_per_reading(i - 1), rows_per_reading(i + 1)):
             raise InputError(
-                f"{records.where(found[-1])}: the hour from {dates[i]} occurs twice, as when the "
-                "clocks go back. Name the zone with --timezone, such as Europe/Paris."
+                f"{records.where(first_row(hour[records.stamp], i))}: the hour from {dates[i]} "
+                "occurs twice, as when the clocks go back. Name the zone with --timezone."
             )

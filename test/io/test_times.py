@@ -1,0 +1,169 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from torch_stden.io import read_flows
+from torch_stden.utils import InputError
+
+ZONE = "Europe/Copenhagen"
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%Y-%m-%dT%H:%M:%S.000",
+        "%Y/%m/%d %H:%M",
+        "%d/%m/%Y %H:%M",
+        "%m/%d/%Y %I:%M:%S %p",
+        "%m/%d/%y %H:%M",
+        "%d/%m/%y %H:%M",
+        "%y/%m/%d %H:%M",
+        "%d.%m.%Y %H:%M",
+        "%d-%b-%y %H:%M",
+        "%B %d, %Y %H:%M",
+        "%a, %d %b %Y %H:%M:%S GMT",
+        "%Y%m%d%H%M",
+        "%Y%m%dT%H%M%SZ",
+    ],
+)
+def test_date_spellings(long, save, check, spelling):
+    check(read_flows(save(long.assign(time=long.time.dt.strftime(spelling)))))
+
+
+@pytest.mark.parametrize(
+    ("origin", "unit"), [("1970", "1s"), ("1970", "1ms"), ("1899-12-30", "1D")], ids=str
+)
+def test_numeric_times(long, save, check, origin, unit):
+    numbers = (long.time - pd.Timestamp(origin)) / pd.Timedelta(unit)
+    check(read_flows(save(long.assign(time=numbers.round(5)))))
+    check(read_flows(long.assign(time=numbers)))
+
+
+def test_date_and_time_in_two_columns(long, save, check):
+    table = long.assign(Date=long.time.dt.date, time=long.time.dt.strftime("%H:%M"))
+    table.loc[table.time == "00:00", ["Date", "time"]] = [table.Date[0], "24:00"]
+    check(read_flows(save(table)))
+
+
+def test_time_format(long, check):
+    spelling = "%Hh%M le %d-%m-%Y"
+    check(read_flows(long.assign(time=long.time.dt.strftime(spelling)), time_format=spelling))
+
+
+def test_step_numbers(one_edge, by_id):
+    dataset = read_flows(one_edge([7, 8, 10]))
+    assert dataset.time is None
+    assert by_id(dataset)["A->B"] == [0, 1, None, 2]
+
+
+def test_dates_in_either_order_are_refused(one_edge):
+    table = one_edge(["01/02/2024 08:00", "01/02/2024 09:00"])
+    with pytest.raises(InputError, match=r"row 1.*'01/02/2024 08:00'.*--date-order dmy or mdy"):
+        read_flows(table)
+    assert [read_flows(table, date_order=o).time[0].month for o in ("dmy", "mdy")] == [2, 1]
+
+
+@pytest.mark.parametrize("bad", ["08:00", "May", "2024-02-30 08:00", "2024-05-01 08:00 XYZ"])
+def test_incomplete_times_are_refused(one_edge, bad):
+    with pytest.raises(InputError, match=r"row 2.*not a date and time"):
+        read_flows(one_edge(["2024-05-01 07:00", bad]))
+
+
+def test_a_span_is_not_an_offset(one_edge):
+    with pytest.raises(InputError, match="second time"):
+        read_flows(one_edge([f"2024-05-01 {h:02}:00-{h + 1:02}:00" for h in range(12)]))
+
+
+@pytest.mark.parametrize("step", ["1min", "7min", "15min", "1h", "1D"])
+def test_gaps(one_edge, step):
+    kept = np.r_[0, np.flatnonzero(np.random.default_rng(0).random(200) < 0.4) + 1]
+    times = pd.date_range("2024-01-01 00:02", periods=201, freq=step)
+    dataset = read_flows(one_edge(times[kept], kept).sample(frac=1, random_state=0))
+    assert dataset.time.equals(times[: kept[-1] + 1])
+    assert np.flatnonzero(~np.isnan(dataset.flow)).tolist() == kept.tolist()
+    assert dataset.flow.ravel()[kept].tolist() == kept.tolist()
+
+
+@pytest.mark.parametrize(("low", "high"), [(-2, 2), (-60, 60), (0, 100), (0, 280)])
+def test_jitter(one_edge, low, high):
+    times = pd.date_range("2024", periods=300, freq="5min")
+    jitter = pd.to_timedelta(np.random.default_rng(0).integers(low, high + 1, 300), "s")
+    dataset = read_flows(one_edge(times + jitter))
+    assert dataset.time.equals(times)
+    assert dataset.flow.ravel().tolist() == list(range(300))
+
+
+@pytest.mark.parametrize("day", ["2024-03-31", "2024-10-27"])
+@pytest.mark.parametrize("step", ["15min", "1h"])
+def test_clock_changes(one_edge, day, step):
+    times = pd.date_range(day, periods=30, freq=step, tz=ZONE)
+    naive, with_offsets = one_edge(times.tz_localize(None)), one_edge(times.astype(str))
+    for dataset in (
+        read_flows(naive, timezone=ZONE),
+        read_flows(naive.sort_values("time", kind="stable"), timezone=ZONE),
+        read_flows(with_offsets[::-1]),
+        read_flows(one_edge(times)),
+        read_flows(one_edge(times.tz_convert("UTC").astype(str)), timezone=ZONE),
+    ):
+        assert dataset.time.astype(str).tolist() == times.astype(str).tolist()
+        assert dataset.flow.ravel().tolist() == list(range(30))
+
+
+def test_repeated_hour_is_never_guessed(one_edge):
+    times = pd.date_range("2024-10-27", periods=30, freq="15min", tz=ZONE)
+    table = one_edge(times.tz_localize(None))
+    with pytest.raises(InputError, match="--timezone"):
+        read_flows(table, aggregate="sum")
+    with pytest.warns(match="left missing"):
+        dataset = read_flows(table.sample(frac=1, random_state=0), timezone=ZONE)
+    assert np.flatnonzero(np.isnan(dataset.flow)).tolist() == list(range(8, 16))
+
+
+def test_later_files_keep_the_local_clock(one_edge):
+    def read(stamp, **options):
+        return read_flows(one_edge([stamp.format(8), stamp.format(9)]), **options)
+
+    summer = read("2024-07-01T0{}:00+02:00").options
+    assert read("2024-07-02T0{}:00Z", **summer).time[0].hour == 10
+    assert read("2024-12-01T0{}:00+01:00", **summer).time[0].hour == 8
+
+
+def test_days_follow_the_local_clock(one_edge):
+    times = pd.date_range("2024-10-25", periods=5, freq="D", tz=ZONE)
+    assert read_flows(one_edge(times.astype(str))).time.equals(times.tz_localize(None))
+
+
+@pytest.mark.parametrize("stray", ["1970-01-01 00:00", "2099-01-01 00:00"])
+def test_stray_timestamp(long, save, stray):
+    long.loc[5, "time"] = pd.Timestamp(stray)
+    with pytest.raises(InputError, match=f"line 7: the time {stray}"):
+        read_flows(save(long))
+
+
+def test_a_day_of_reset_clocks(one_edge):
+    times = [pd.date_range(year, periods=288, freq="5min") for year in ("1970", "2024")]
+    with pytest.raises(InputError, match="gap"):
+        read_flows(one_edge(times[0].append(times[1])))
+
+
+def test_size_limit():
+    times = pd.date_range("2024", periods=50_000, freq="min")
+    with pytest.raises(InputError, match="2,000,000,000"):
+        read_flows(pd.DataFrame({"time": times, "sensor": range(len(times)), "flow": 1}))
+
+
+@pytest.mark.parametrize("step", ["1min", "15min"])
+def test_wrong_step(one_edge, step):
+    table = one_edge(pd.date_range("2024", periods=12, freq=step))
+    with pytest.raises(InputError, match=f"step of {step}, not 5min"):
+        read_flows(table, step="5min", aggregate="sum")
+
+
+def test_mixed_steps(one_edge):
+    coarse = pd.date_range("2024-01-01", periods=96, freq="15min")
+    fine = pd.date_range("2024-01-02", periods=288, freq="5min")
+    with pytest.raises(InputError, match="mixes two steps"):
+        read_flows(one_edge(coarse.append(fine)))
+    table = pd.concat([one_edge(fine), one_edge(fine[::3], target="C")])
+    with pytest.raises(InputError, match="'A->C' report at a longer step"):
+        read_flows(table, resample="15min")
