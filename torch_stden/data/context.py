@@ -1,12 +1,21 @@
-import numpy as np
+"""Which earlier steps a window reads besides its history."""
+
+import math
 
 from .calendar import DAY, Calendar
 
+TREND_HISTORIES = 3  # the trend is the mean deviation over this many histories
 
-def context_offsets(calendar: Calendar | None, horizon: int) -> np.ndarray:
-    """The steps, counted from the last observed one, that lie a day and a week before a target."""
+
+def seasonal_lags(calendar: Calendar | None, horizon: int) -> list[int]:
+    """The steps in a day, a week and two weeks; the last stands in for gaps in the second.
+
+    A period that is shorter than the horizon is repeated, so that only the past is read.
+    """
     if calendar is None:
-        return np.zeros(0, np.int64)
-    ahead = np.arange(1, horizon + 1)
-    offsets = np.concatenate([ahead - days * DAY // calendar.step_seconds for days in (1, 7)])
-    return offsets[offsets <= 0]
+        return []
+    day, week = (days * DAY / calendar.step_seconds for days in (1, 7))
+    weeks = math.ceil(horizon / week)
+    return [
+        round(steps) for steps in (math.ceil(horizon / day) * day, weeks * week, (weeks + 1) * week)
+    ]

@@ -10,12 +10,13 @@ from torch import Tensor
 from torch.utils.data import Dataset, Subset
 
 from ..utils import InputError
+from ..utils.missing import nanmean
 from .calendar import Calendar
-from .context import context_offsets
+from .context import TREND_HISTORIES, seasonal_lags
 from .covariates import Covariates
 from .flow_data import FlowData, StaticBatch
 from .network import Network
-from .profile import Profile
+from .profile import Profile, folds, table_rows
 from .scaler import Scaler, moments
 from .series import as_series, take_rows
 from .split import split_windows
@@ -26,7 +27,8 @@ class FlowDataset(Dataset):
 
     Window ``w`` reads the steps ``w`` to ``w + history - 1`` and predicts the next ``horizon``.
     The series is stored once; a window is cut when it is asked for. In a window, the target
-    channels come first.
+    channels come first. Unless a profile is given, training windows get one that has not seen
+    their own day.
 
     Args:
         flow: ``[steps, columns]`` or ``[steps, columns, channels]``; NaN is missing. A float32
@@ -84,7 +86,7 @@ class FlowDataset(Dataset):
         self.calendar = None if self.time is None else Calendar(self.time, self.holidays)
         self._known = None if self.calendar is None else Covariates(covariates, self.calendar)
         self._parts = split_windows(len(self.flow), history, horizon, self.split, self.calendar)
-        self._offsets = context_offsets(self.calendar, self.horizon)
+        self._lags = seasonal_lags(self.calendar, self.horizon)
         inputs = self.targets + [name for name in self.channels if name not in self.targets]
         self._order: Any = [self.channels.index(name) for name in inputs]
         if inputs == self.channels:
@@ -108,7 +110,7 @@ class FlowDataset(Dataset):
     @property
     def lookback(self) -> int:
         """How many steps before its history a window reads, where the series has them."""
-        return max(1 - int(self._offsets.min(initial=0)) - self.history, 0)
+        return max([(TREND_HISTORIES - 1) * self.history, *self._lags])
 
     @property
     def train_steps(self) -> int:
@@ -162,7 +164,7 @@ class FlowDataset(Dataset):
             "num_edges": len(self.observed),
             "edge_dim": 0 if attr is None else attr.size(1),
             "covariate_dim": 0 if self._known is None else self._known.size,
-            "context_dim": len(self._offsets),
+            "context_dim": len(self._lags[:2]),
         }
 
     def windows(self, part: str) -> range:
@@ -183,13 +185,12 @@ class FlowDataset(Dataset):
 
     def gather(self, steps: Any, columns: Any = None) -> Tensor:
         """The flows at ``steps``, ``[..., columns, channels]``, with NaN outside the data."""
-        values = take_rows(self.flow, np.asarray(steps), _numpy(columns))
-        return torch.from_numpy(values[..., self._order])
+        return self._take(self.flow, np.asarray(steps), columns)
 
     def seasonal(self, steps: Any, columns: Any = None) -> Tensor:
         """The seasonal median at ``steps``, laid out as :meth:`gather` does."""
-        values = self.profile.seasonal(np.asarray(steps), self.calendar, _numpy(columns))
-        return torch.from_numpy(values[..., self._order])
+        rows = table_rows(np.asarray(steps), self.calendar)
+        return self._take(self.profile.median.numpy(), rows, columns)
 
     def batch(self, windows: Any, columns: Any = None) -> StaticBatch:
         """Cuts ``windows``, which may run off either end of the data.
@@ -197,23 +198,63 @@ class FlowDataset(Dataset):
         The series have a row per column. Given ``columns``, the batch holds only those rows and
         no graph.
         """
-        first = np.asarray(windows)[:, None]
-        steps = first + np.arange(self.history + self.horizon)
-        last = first + self.history - 1
-        flow = self.gather(steps, columns).transpose(1, 2)
-        batch = StaticBatch(**(self.graph.to_dict() if columns is None else {}))
-        batch.edge_flow = flow[:, :, : self.history]
-        batch.edge_target = flow[:, :, self.history :, : len(self.targets)]
-        batch.edge_profile = self.seasonal(steps, columns).transpose(1, 2)
-        if len(self._offsets):
-            past = last + self._offsets
-            deviation = self.gather(past, columns) - self.seasonal(past, columns)
-            batch.edge_context = deviation.transpose(1, 2)
+        history, first = self.history, np.asarray(windows, dtype=np.int64)[:, None]
+        steps = first + np.arange(-(TREND_HISTORIES - 1) * history, history + self.horizon)
+        flow, usual = self.gather(steps, columns), self._usual(steps, 0, first, columns)
+        trend = nanmean(flow[:, : -self.horizon] - usual[:, : -self.horizon], 1)
+        own = slice(-history - self.horizon, None)
+        steps, flow = steps[:, own], flow[:, own].transpose(1, 2)
+        series = {
+            "edge_flow": flow[:, :, :history],
+            "edge_target": flow[:, :, history:, : len(self.targets)],
+            "edge_profile": usual[:, own].transpose(1, 2),
+            "edge_trend": trend.unsqueeze(2),
+        }
         if self.calendar is not None:
-            batch.timestamp = torch.from_numpy(self.calendar.seconds(last[:, 0]))
+            series["edge_context"] = self._context(steps, first, columns).movedim(3, 1)
+            series["timestamp"] = torch.from_numpy(self.calendar.seconds(steps[:, history - 1]))
         if self._known is not None and self._known.size:
-            batch.covariate = torch.from_numpy(self._known.at(steps))
-        return batch
+            series["covariate"] = torch.from_numpy(self._known.at(steps))
+        return StaticBatch(**(self.graph.to_dict() if columns is None else {}), **series)
+
+    def _context(self, steps: np.ndarray, first: np.ndarray, columns: Any) -> Tensor:
+        """The deviations a day and a week before, ``[windows, 2, steps, columns, channels]``."""
+
+        def deviation(steps: np.ndarray, lag: Any, first: np.ndarray) -> Tensor:
+            return self.gather(steps - lag, columns).sub_(self._usual(steps, lag, first, columns))
+
+        context = deviation(steps[:, None], np.array(self._lags[:2])[:, None], first[:, None])
+        week = context[:, 1].numpy()
+        gaps = np.isnan(week.sum((2, 3))) & (steps >= self._lags[2])
+        if gaps.any():
+            rows = week[gaps]
+            older = deviation(steps[gaps], self._lags[2], first[gaps.nonzero()[0], 0])
+            np.copyto(rows, older.numpy(), where=np.isnan(rows))
+            week[gaps] = rows
+        return context
+
+    def _usual(self, steps: np.ndarray, lag: Any, first: np.ndarray, columns: Any) -> Tensor:
+        """The profile ``lag`` before ``steps``, for the windows that start at ``first``."""
+        rows, table = table_rows(steps - lag, self.calendar), self.profile.smooth.numpy()
+        training = (first >= 0) & (first < len(self._parts["train"]))
+        if self.calendar is None or self._given["profile"] is not None or not training.any():
+            return self._take(table, rows, columns)
+        # A lag takes the table of its step, since any other has seen that step's value.
+        usual = self._take(
+            self._cross_fitted, folds(steps, self.calendar) * len(table) + rows, columns
+        )
+        later = ~training.reshape(-1)
+        if later.any():
+            usual[later] = self._take(table, rows[later], columns)
+        return usual
+
+    @cached_property
+    def _cross_fitted(self) -> np.ndarray:
+        return self.profile.cross_fit(self.flow[: self.train_steps], self.calendar)
+
+    def _take(self, table: np.ndarray, rows: np.ndarray, columns: Any) -> Tensor:
+        values = take_rows(table, rows, None if columns is None else np.asarray(columns))
+        return torch.from_numpy(values[..., self._order])
 
     def __len__(self) -> int:
         return self._parts["test"].stop
@@ -238,7 +279,9 @@ class FlowDataset(Dataset):
                 f"observed edge (got {list(self.flow.shape)})"
             )
         if len(edges) != columns or edges[0] < 0 or edges[-1] >= self.network.num_edges:
-            raise InputError(f"'observed' must hold distinct numbers below {self.network.num_edges}")
+            raise InputError(
+                f"'observed' must hold distinct numbers below {self.network.num_edges}"
+            )
         if self.time is not None and len(self.time) != steps:
             raise InputError(f"'time' has {len(self.time)} stamps for {steps} steps")
         if self.time is None and (self.covariates is not None or self.holidays):
@@ -254,7 +297,3 @@ class FlowDataset(Dataset):
         steps, columns, _ = self.flow.shape
         label = ", simulated" if self.options.get("simulated") else ""
         return f"FlowDataset({steps} steps, {columns} columns, channels={self.channels}{label})"
-
-
-def _numpy(columns: Any) -> np.ndarray | None:
-    return None if columns is None else np.asarray(columns)

@@ -43,8 +43,9 @@ class Scaler:
             if key in data:
                 channels = data[key].size(-1)
                 data[key] = (data[key] - mean[:channels]).div_(std[:channels])
-        if "edge_context" in data:  # differences of flows, which have no offset
-            data.edge_context = data.edge_context / std
+        for key in ("edge_context", "edge_trend"):
+            if key in data:  # differences of flows, which have no offset
+                data[key] = data[key] / std
         if "covariate" in data:
             centred = data.covariate - self.covariate_mean.to(mean, non_blocking=True)
             data.covariate = centred / self.covariate_std.to(mean, non_blocking=True)

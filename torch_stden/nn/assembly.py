@@ -31,8 +31,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         **_SHARED,
         "latent_dim": 16,
         "hidden_dim": 64,
-        "gen_dim": 32,
-        "gcn_step": 1,
+        "embedding_dropout": 0.3,
+        "gen_dim": 16,
+        "gcn_step": 2,
         "n_traj_samples": 1,
         "ode_method": "midpoint",
         "step_size": 0.5,
@@ -71,6 +72,8 @@ def settings(preset: str, history: int, horizon: int, options: dict[str, Any]) -
     for key in ("history", "horizon", "input_dim", "output_dim", "latent_dim", "n_traj_samples"):
         if not isinstance(merged[key], int) or merged[key] < 1:
             raise InputError(f"'{key}' must be a positive whole number (got {merged[key]!r})")
+    if preset == "default" and merged["output_dim"] > merged["input_dim"]:
+        raise InputError("the forecast channels are the first of the input; raise 'input_dim'")
     return merged
 
 
@@ -91,7 +94,7 @@ def make_ode(config: dict[str, Any], func: Module | None) -> GraphODE:
 def make_encoder(config: dict[str, Any], drive_dim: int) -> Module:
     if config["preset"] == "published":
         return GRUEncoder(**_pick(config, "input_dim latent_dim rnn_units"), drive_dim=drive_dim)
-    sizes = "history horizon input_dim latent_dim hidden_dim"
+    sizes = "history horizon input_dim latent_dim hidden_dim embedding_dropout"
     inputs = "num_edges edge_dim covariate_dim context_dim"
     return DeviationEncoder(**_pick(config, f"{sizes} {inputs}"), drive_dim=drive_dim)
 
@@ -99,4 +102,6 @@ def make_encoder(config: dict[str, Any], drive_dim: int) -> Module:
 def make_decoder(config: dict[str, Any], encoder: Module) -> Module:
     if not isinstance(encoder, DeviationEncoder):  # only that gives the edge state
         return GradientDecoder(config["output_dim"])
-    return ConductanceDecoder(**_pick(config, "horizon output_dim latent_dim hidden_dim"))
+    return ConductanceDecoder(
+        **_pick(config, "horizon output_dim latent_dim hidden_dim context_dim")
+    )

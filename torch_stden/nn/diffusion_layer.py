@@ -51,9 +51,7 @@ class DiffusionLayer(MessagePassing):
             if edge_weight is not None:
                 raise InputError("a sparse adjacency matrix holds the weights; omit 'edge_weight'")
             if (edge_index.size(0), edge_index.size(1)) != (num_nodes, num_nodes):
-                raise InputError(
-                    f"the adjacency matrix must have shape {[num_nodes] * 2}, as 'x' has {num_nodes} nodes"
-                )
+                raise InputError(f"the adjacency matrix must have shape {[num_nodes] * 2}")
             if isinstance(edge_index, Tensor):  # PyG would mark it as coalesced in place
                 edge_index = edge_index.to_sparse_coo().coalesce()
             transposed, edge_weight = to_edge_index(edge_index)

@@ -12,7 +12,8 @@ from ..utils.cache import GraphCache
 from .folding import SHARED_KEYS, repeated_graph
 from .validation import check_finite, check_series
 
-_SERIES = ("edge_flow", "edge_profile", "edge_context")
+# The dimensions that follow the edges.
+_SERIES = {"edge_flow": 2, "edge_profile": 2, "edge_trend": 2, "edge_context": 3}
 
 
 class Layout(NamedTuple):
@@ -90,12 +91,12 @@ def _keep_observed_rows(data: Data, graph: Graph, dtype: torch.dtype) -> None:
     leading = data.edge_flow.shape[:-2]
     for key in filter(data.__contains__, _SERIES):
         values = data[key]
-        if values.shape[:-2] != leading:
+        if values.shape[: -_SERIES[key]] != leading:
             raise InputError(
-                f"'{key}' must have shape {[*leading, 'steps', 'channels']}, like 'edge_flow' "
+                f"'{key}' must have shape {list(leading)} and then {_SERIES[key]} more sizes "
                 f"(got {list(values.shape)})"
             )
-        values = values if values.dim() == 4 else values.unsqueeze(0)
+        values = values if len(leading) == 2 else values.unsqueeze(0)
         if values.size(1) != graph.num_observed:
             values = values[:, graph.observed]
         data[key] = values.to(dtype)
@@ -108,6 +109,7 @@ def _keep_observed_rows(data: Data, graph: Graph, dtype: torch.dtype) -> None:
             )
         if graph.observed is not None:
             data[key] = data[key][graph.observed]
+        check_finite(key, data[key])
 
 
 def _spread_over_edges(data: Data, graph: Graph, dtype: torch.dtype) -> None:

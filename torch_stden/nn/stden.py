@@ -36,7 +36,7 @@ class STDEN(Module):
         preset: ``"default"`` or ``"published"``.
         **options: Sizes of the data (``input_dim``, ``output_dim``, ``num_edges``, ``edge_dim``,
             ``covariate_dim``, ``context_dim``; see ``FlowDataset.model_sizes``), of the parts
-            (``latent_dim``, ``hidden_dim``, ``num_layers``, ``rnn_units``, ``n_traj_samples``,
+            (``latent_dim``, ``hidden_dim``, ``embedding_dropout``, ``rnn_units``, ``n_traj_samples``,
             ``filter_type``, ``gen_dim``, ``gen_layers``, ``gcn_step``) and the solver's settings
             (``ode_method``, ``step_size``, ``rtol``, ``atol``, ``adjoint``, ``max_nfe``).
 
@@ -172,11 +172,17 @@ class STDEN(Module):
         data.edge_state = encoding.edge_state
         start = _initial_state(encoding, len(data.edge_flow), samples, generator, noise)
         drive = {} if encoding.drive is None else {"drive": encoding.drive}
-        solution = self.ode.solve(start, graph, None, (at - 1) / self.horizon, **drive)
+        times = (at - 1) / self.horizon
         if isinstance(self.decoder, ConductanceDecoder):
-            between = None if steps is None else interpolation_weights(at, whole, solution.knots)
-            decoding = self.decoder(solution.knots, data, solution.weights, between)
+            knots, weights, *cost = self.ode.solve(start, graph, None, [*times, 1], **drive)
+            weights = (
+                torch.eye(len(knots)).to(knots, non_blocking=True) if weights is None else weights
+            )
+            between = None if steps is None else interpolation_weights(at, whole, knots)
+            decoding = self.decoder(knots, data, weights, between)
+            solution = Solution(knots, weights[:-1], *cost)
         else:
+            solution = self.ode.solve(start, graph, None, times, **drive)
             decoding = self.decoder(solution.states, data)
         decoding = decoding if isinstance(decoding, Decoding) else Decoding(decoding)
         expected = (*start.shape[:-2], graph.num_observed, len(at))

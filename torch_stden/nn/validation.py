@@ -35,7 +35,12 @@ def check_series(data: Data, graph: Graph, input_dim: int) -> None:
 
 def check_finite(key: str, values: Tensor) -> None:
     # A finite sum, the usual case, settles it in one pass.
-    if may_read(values) and not values.detach().nansum().isfinite() and values.isinf().any():
+    if (
+        values.is_floating_point()
+        and may_read(values)
+        and not values.detach().nansum().isfinite()
+        and values.isinf().any()
+    ):
         raise InputError(f"'{key}' holds an infinite value; write NaN for a missing one")
 
 
@@ -44,7 +49,7 @@ def require(data: Data, key: str, trailing: tuple[int, ...], reason: str) -> Any
     if key not in data:
         raise InputError(f"'{key}' is required, as the model has {reason}")
     shape = data[key].shape
-    if shape[len(shape) - len(trailing) :] != trailing:
+    if trailing and shape[-len(trailing) :] != trailing:
         raise InputError(
             f"'{key}' must end in the sizes {list(trailing)}, as the model has {reason} "
             f"(got {list(shape[-len(trailing) :])})"

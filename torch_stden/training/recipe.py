@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from torch_geometric.data import Data
 from ..data import Scaler
 from ..nn.results import QUANTILES
 from ..utils import InputError
+from ..utils.missing import zero_filled
 
 _WARM_UP = 0.1
 _MILESTONES = (20, 30, 40, 50)
@@ -35,14 +37,14 @@ class Recipe:
         published: Whether to use the paper's optimiser, schedule and loss.
     """
 
-    epochs: int = 14
+    epochs: int = 12
     batch_size: int = 32
-    lr: float = 0.004
-    weight_decay: float = 0.01
-    clip: float = 5.0
+    lr: float = 0.008
+    weight_decay: float = 0.1
+    clip: float = 1.0
     patience: int = 20
     average: float = 0.0
-    masking: float = 0.25
+    masking: float = 0.4
     published: bool = False
 
     def __post_init__(self) -> None:
@@ -58,7 +60,9 @@ class Recipe:
             raise InputError(f"there is no training setting {name!r}; there are {names}")
         recipe = cls()
         if getattr(model, "is_published", False):
-            recipe = cls(100, 32, lr=0.01, weight_decay=0, average=0, masking=0, published=True)
+            recipe = cls(
+                100, 32, lr=0.01, weight_decay=0, clip=5, average=0, masking=0, published=True
+            )
         return replace(recipe, **overrides)
 
     def optimizer(
@@ -83,19 +87,44 @@ class Recipe:
 
     def loss(self, model: Any, batch: Data, scaler: Scaler) -> Tensor:
         """The masked MAE of a scaled batch, plus the pinball loss of the model's interval."""
-        batch = self._remove_inputs(batch) if self.masking else batch
+        batch = remove_inputs(batch, self.masking) if self.masking else batch
         flow, widths = model.decode(batch) if hasattr(model, "decode") else (model(batch), None)
-        observed = (batch.edge_target == batch.edge_target).to(batch.edge_target.dtype)
-        error = batch.edge_target.nan_to_num() - flow
+        target, observed = zero_filled(
+            torch.empty_like(flow, dtype=batch.edge_target.dtype).copy_(batch.edge_target)
+        )
+        error = target - flow
         loss = error.abs()
         if self.published:  # in real units, which matters beside Adam's large eps
             loss = loss * scaler.std[: flow.size(-1)].to(flow.device, non_blocking=True)
         if widths is not None:
             # The interval fits around the forecast, and does not move it.
-            excess = torch.stack([-error.detach(), error.detach()]) - widths
-            pinball = excess.relu() - QUANTILES[0] * excess
-            loss = loss + _INTERVAL_WEIGHT * pinball.sum(0)
+            for excess in (-error.detach() - widths[0], error.detach() - widths[1]):
+                pinball = torch.sub(excess.relu(), excess, alpha=QUANTILES[0])
+                loss = torch.add(loss, pinball, alpha=_INTERVAL_WEIGHT)
         return (loss * observed).sum() / observed.sum().clamp(min=1)
 
-    def _remove_inputs(self, batch: Data) -> Data:
-        return copy.copy(batch)
+
+def remove_inputs(batch: Data, share: float) -> Data:
+    """Imitates outages in a static batch, so that a model learns to forecast through them.
+
+    A ``share`` of the windows lose up to half of their inputs. In every window, 4% of the edges
+    lose their history. Half of those, and a tenth of the windows, lose the longer past.
+    """
+    batch = copy.copy(batch)
+    windows, edges = batch.edge_flow.shape[:2]
+    draw = partial(torch.rand, device=batch.edge_flow.device)
+    rate = (draw(windows, 1) < share) * draw(windows, 1) / 2
+    outage = draw(windows, edges)
+    no_past = ((outage < 0.02) | (draw(windows, 1) < 0.1)).float()
+    rates = {
+        "edge_flow": rate + (outage < 0.04),
+        "edge_context": rate + no_past,
+        "edge_trend": no_past,
+    }
+    for key in filter(batch.__contains__, rates):
+        values = batch[key].movedim(1, -2)  # as the loader lays it out in memory
+        # All windows share one draw per value, which is far cheaper than one each.
+        threshold = rates[key].view(windows, *[1] * (values.dim() - 3), edges, 1)
+        lost = draw(*values.shape[1:-1], 1) < threshold
+        batch[key] = values.masked_fill(lost, torch.nan).movedim(-2, 1)
+    return batch

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+import torch
+
+from torch_stden.data import Scaler, StaticBatch
+from torch_stden.nn import STDEN, Decoding
+from torch_stden.training.recipe import Recipe, remove_inputs
+
+SCALER = Scaler(torch.zeros(1), torch.full((1,), 10.0), torch.zeros(0), torch.ones(0))
+
+
+class Fixed:
+    def __init__(self, *decoding):
+        self.decode = lambda _: Decoding(*decoding)
+
+
+def batch_of(*targets):
+    return StaticBatch(edge_target=torch.tensor(targets).view(1, -1, 1, 1))
+
+
+def test_the_published_loss_is_the_masked_mae_in_real_units():
+    recipe, model = Recipe.for_model(STDEN.published()), Fixed(torch.ones(1, 3, 1, 1))
+    assert recipe.loss(model, batch_of(0.0, -2, torch.nan), SCALER).item() == 20
+    assert recipe.loss(model, batch_of(*[torch.nan] * 3), SCALER).item() == 0
+
+
+def test_the_interval_loss_is_least_at_the_quantiles():
+    batch, flow = batch_of(*np.linspace(-20, 80, 1001).tolist()), torch.zeros(1, 1001, 1, 1)
+    widths = torch.tensor([15.0, 75.0], requires_grad=True)
+    model = Fixed(flow, widths.view(2, 1, 1, 1, 1).expand(2, *flow.shape))
+    Recipe(masking=0).loss(model, batch, SCALER).backward()
+    assert widths.grad.abs().max() < 3e-4
+
+
+def test_the_published_schedule_drives_its_optimiser():
+    model = STDEN.published()
+    optimizer, scheduler = Recipe.for_model(model).optimizer(model, steps_per_epoch=2)
+    rates = []
+    for _ in range(102):
+        rates.append(optimizer.param_groups[0]["lr"])
+        optimizer.step()
+        scheduler.step()
+    assert [rates[i] for i in (39, 40, 60, 80, 100)] == pytest.approx(10.0 ** -np.arange(2, 7))
+
+
+def test_removing_inputs_leaves_the_batch_and_its_targets_alone():
+    batch = StaticBatch(
+        edge_flow=torch.ones(2000, 20, 4, 2), edge_target=torch.ones(2000, 20, 4, 2)
+    )
+    masked = remove_inputs(batch, share=1)
+    assert masked.edge_flow.isnan().float().mean().item() == pytest.approx(0.28, abs=0.07)
+    assert not batch.edge_flow.isnan().any()
+    assert not masked.edge_target.isnan().any()
