@@ -266,7 +266,7 @@ def reweighted(data):
 )
 def test_a_graph_changed_after_the_transforms_is_refused(change, message):
     edge_index = torch.tensor([[2, 0, 0, 1], [3, 2, 1, 2]])
-    data = TRANSFORMS(Data(edge_index=edge_index, edge_flow=torch.ones(4, 5, 2), num_nodes=4))
+    data = TRANSFORMS(Data(edge_index=edge_index, edge_flow=torch.ones(4, 5, 2), num_nodes=5))
     with pytest.raises(InputError, match=message):
         build("published")(change(data))
 

@@ -69,8 +69,8 @@ class FlowDataset(Dataset):
     ) -> None:
         self.flow = as_series(flow)
         self.network = network if isinstance(network, Network) else Network(network)
-        edges = np.arange(self.network.num_edges) if observed is None else np.array(observed)
-        self.observed = torch.from_numpy(edges).long()
+        edges = np.arange(self.network.num_edges) if observed is None else np.asarray(observed)
+        self.observed = torch.tensor(edges).long()
         self.time = None if time is None else pd.DatetimeIndex(time)
         count = self.flow.shape[2]
         self.channels = list(channels or ["flow", *(f"channel_{i}" for i in range(1, count))])
@@ -239,10 +239,9 @@ class FlowDataset(Dataset):
         training = (first >= 0) & (first < len(self._parts["train"]))
         if self.calendar is None or self._given["profile"] is not None or not training.any():
             return self._take(table, rows, columns)
-        # A lag takes the table of its step, since any other has seen that step's value.
-        usual = self._take(
-            self._cross_fitted, folds(steps, self.calendar) * len(table) + rows, columns
-        )
+        # The history takes the first target's table, and a lag its step's: others have seen those.
+        fold = folds(np.maximum(steps, first + self.history), self.calendar)
+        usual = self._take(self._cross_fitted, fold * len(table) + rows, columns)
         later = ~training.reshape(-1)
         if later.any():
             usual[later] = self._take(table, rows[later], columns)

@@ -36,9 +36,10 @@ class STDEN(Module):
         preset: ``"default"`` or ``"published"``.
         **options: Sizes of the data (``input_dim``, ``output_dim``, ``num_edges``, ``edge_dim``,
             ``covariate_dim``, ``context_dim``; see ``FlowDataset.model_sizes``), of the parts
-            (``latent_dim``, ``hidden_dim``, ``embedding_dropout``, ``rnn_units``, ``n_traj_samples``,
-            ``filter_type``, ``gen_dim``, ``gen_layers``, ``gcn_step``) and the solver's settings
-            (``ode_method``, ``step_size``, ``rtol``, ``atol``, ``adjoint``, ``max_nfe``).
+            (``latent_dim``, ``hidden_dim``, ``embedding_dropout``, ``rnn_units``,
+            ``n_traj_samples``, ``filter_type``, ``gen_dim``, ``gen_layers``, ``gcn_step``) and of
+            the solver (``ode_method``, ``step_size``, ``rtol``, ``atol``, ``adjoint``,
+            ``max_nfe``).
 
     Shapes:
         - input: a ``Data`` or ``Batch`` with ``edge_index`` ``[2, E]`` and ``edge_flow``
