@@ -146,5 +146,5 @@ def test_overview_keeps_users_text_as_text(backtest):
     figure = overview(backtest, METRICS, HISTORY, network, flow=np.zeros(4), title=NOT_A_FORMULA)
     with pyplot.rc_context({"svg.fonttype": "none"}):
         figure.savefig(svg := io.StringIO(), format="svg")
-    assert svg.getvalue().count(f">{NOT_A_FORMULA}</text>") == 2
+    assert svg.getvalue().count(f">{NOT_A_FORMULA}</text>") == 3
     assert f">Forecast for edge {NOT_A_FORMULA}, 3 steps ahead</text>" in svg.getvalue()

@@ -62,8 +62,10 @@ def plot_forecast(
         locator = AutoDateLocator(tz=time.dt.tz)
         ax.xaxis.set(major_locator=locator)
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, tz=time.dt.tz))
-    ax.margins(x=0.01, y=0.12)
-    ax.legend(loc="upper right", ncols=3, frameon=False)
+    ax.margins(x=0.01)
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, high + 0.1 * (high - low), auto=None)  # room for the legend
+    ax.legend(loc="upper right", ncols=3, frameon=False, fontsize="small")
     label(ax, title, "" if dated else "step", str(channel))
     return ax
 

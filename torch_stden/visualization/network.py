@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
 from matplotlib.colors import CenteredNorm, ListedColormap, Normalize
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from ..data import Network
@@ -27,6 +28,7 @@ def plot_network(
     flow: ArrayLike | None = None,
     observed: ArrayLike | None = None,
     potential: ArrayLike | None = None,
+    channel: str = "flow",
 ) -> Axes:
     """Draw the network by its coordinates or, if it has none, by its shape.
 
@@ -39,6 +41,7 @@ def plot_network(
         flow: One value for each edge, or for each edge in ``observed``.
         observed: The edge number of each value of ``flow``, as in `FlowDataset.observed`.
         potential: ``[N]``, or ``[N, Z]`` to show the mean over channels.
+        channel: What ``flow`` measures, to name its colour bar.
     """
     edge_index = network.edge_index.numpy()
     values = np.full(network.num_edges, np.nan)
@@ -73,12 +76,13 @@ def plot_network(
         rim: dict[str, Any] = {"edgecolors": "#444", "lw": 0 if crowded else 0.6 * size**2}
         norm = CenteredNorm(np.nanmean(potential))  # only differences of a potential matter
         nodes = ax.scatter(x, y, s=area, c=potential, norm=norm, cmap="RdBu_r", zorder=3, **rim)
-        ax.figure.colorbar(nodes, ax=ax, label="potential", **bar)
+        ax.figure.colorbar(nodes, ax=ax, label="potential", ticks=MaxNLocator(5), **bar)
     elif not crowded:
         ax.scatter(x, y, s=14 * size**2, color="#666b73", lw=0, zorder=3)
     if np.isfinite(values).any():
         extend = "max" if np.nanmax(values) > colors.norm.vmax else "neither"
-        ax.figure.colorbar(colors, ax=ax, label="flow", extend=extend, **bar)
+        key = ax.figure.colorbar(colors, ax=ax, extend=extend, **bar)
+        key.set_label(channel, parse_math=False, usetex=False)
     return ax
 
 
@@ -110,9 +114,9 @@ def _draw_edges(
 
 
 def _scale(flow: np.ndarray) -> ScalarMappable:
-    """From zero or the lowest flow; the top percent must not pale all other roads."""
+    """From zero or the lowest flow; a few very busy roads must not pale all others."""
     known = np.r_[0, flow[np.isfinite(flow)]]
-    low, high = known.min(), np.quantile(known, 0.99, method="higher")
+    low, high = known.min(), np.quantile(known, 0.995, method="higher")
     return ScalarMappable(Normalize(low, high if high > low else low + 1), FLOW_COLORS)
 
 

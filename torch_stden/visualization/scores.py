@@ -39,7 +39,7 @@ def plot_horizon_error(
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if metric == "mape":
         ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.legend(frameon=False, ncols=2)
+    ax.legend(frameon=False, ncols=2, fontsize="small", columnspacing=1, handlelength=1.5)
     name = "Test" if part == "test" else "Validation"
     label(ax, f"{name} error by horizon", "steps ahead", metric.upper())
     return ax
@@ -62,5 +62,6 @@ def plot_training(history: pd.DataFrame, ax: Axes | None = None) -> Axes:
     twin.set_ylabel("training loss")
     loss = history["train_loss"]
     lines += twin.plot(epoch, loss, "o--", color=OTHERS[0], lw=1.2, ms=2.5, label="training loss")
-    twin.legend(handles=lines, frameon=False, loc="upper right")
+    twin.margins(y=0.4)  # or both curves would start and end at the same points
+    twin.legend(handles=lines, frameon=False, fontsize="small", loc="upper right")
     return ax

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from numpy.typing import ArrayLike
 
 from ..data import Network
@@ -31,12 +32,14 @@ def overview(
     The arguments are those of `plot_forecast`, `plot_horizon_error`, `plot_training` and
     `plot_network`. The figure is made without pyplot, so it needs no display: call `savefig`.
     """
-    figure = Figure(figsize=(14, 6.6), dpi=110, layout="constrained")
+    figure = Figure(figsize=(14, 7), dpi=110, layout=ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.08))
     grid = figure.add_gridspec(1, 2, width_ratios=[5, 7])
     left, right = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     panels = right.subplot_mosaic([["forecast", "forecast"], ["horizon", "training"]])
-    plot_network(network, left.subplots(), flow=flow, observed=observed, potential=potential)
-    plot_forecast(frame, panels["forecast"], edge=edge, channel=channel)
+    channel = plot_forecast(frame, panels["forecast"], edge=edge, channel=channel).get_ylabel()
+    plot_network(
+        network, left.subplots(), flow=flow, observed=observed, potential=potential, channel=channel
+    )
     plot_horizon_error(metrics, panels["horizon"])
     plot_training(history, panels["training"])
     if title:
