@@ -14,16 +14,14 @@ lint: .venv/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 format: .venv/with-lint
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
 docs: .venv/with-docs
-	$(BIN)/pdoc --docformat google --output-directory site torch_stden \
-		$(subst /,.,$(patsubst %/__init__.py,%,$(wildcard torch_stden/*/__init__.py))) \
-		'!torch_stden.commands'
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs/api site
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
