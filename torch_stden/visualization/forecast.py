@@ -59,8 +59,8 @@ def plot_forecast(
         ax.fill_between(time, *band, color=MODEL, alpha=0.2, lw=0, label="90% interval")
     dated = pd.api.types.is_datetime64_any_dtype(time)
     if dated:
-        locator = AutoDateLocator(tz=time.dt.tz)
-        ax.xaxis.set(major_locator=locator)
+        locator = AutoDateLocator(tz=time.dt.tz, minticks=3, maxticks=9)
+        ax.xaxis.set_major_locator(locator)
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, tz=time.dt.tz))
     ax.margins(x=0.01)
     low, high = ax.get_ylim()
