@@ -5,6 +5,7 @@ import pytest
 import torch
 from scipy.stats import chisquare
 from torch.utils.data import DataLoader
+from torch_geometric import EdgeIndex
 from torch_geometric.data import Data
 
 from torch_stden.loader import DataFlow, dataflow
@@ -234,3 +235,15 @@ def test_bad_input_is_named(name, options, seeds, message):
 def test_negative_weights_are_refused():
     with pytest.raises(InputError, match="edge_weight"):
         dataflow("sage", weighted((0, 1, -1)), fanouts=[1])
+
+
+@pytest.mark.parametrize("name", FLOWS)
+@pytest.mark.parametrize("edges", [[[], []], [[0, 1], [1, 0]]])
+def test_graphs_without_edges_or_weight_and_other_tensor_types(name, edges):
+    edge_index = EdgeIndex(torch.tensor(edges, dtype=torch.int32))
+    zero = torch.zeros(len(edges[0]), dtype=torch.long)
+    data = Data(edge_index=edge_index, edge_weight=zero, edge_type=zero, num_nodes=2)
+    for block in dataflow(name, data, fanouts=[2, 2, 2])(torch.tensor([1, 0], dtype=torch.int32)):
+        assert block.n_id.tolist() == [1, 0]
+        assert block.edge_index.dtype == torch.long
+        assert (block.edge_weight == 0).all()

@@ -26,15 +26,14 @@ def partition_edges(edge_index: Tensor, num_nodes: int, limit: int, seed: int = 
     entries = (ends.ravel(), np.tile(np.arange(num_edges), 2))
     incidence = csr_array((np.ones(2 * num_edges, bool), entries), (num_nodes, num_edges))
     # Memory views index as quickly as lists, without a Python object per edge.
-    cursor, stop, incident = map(
-        memoryview, (incidence.indptr[:-1].copy(), incidence.indptr[1:], incidence.indices)
-    )
-    end_sum, taken = memoryview(ends.sum(0)), bytearray(num_edges)
+    cursor, stop = incidence.indptr[:-1].copy().data, incidence.indptr[1:].data
+    incident, end_sum, taken = incidence.indices.data, ends.sum(0).data, bytearray(num_edges)
     size = max(1, round(GROWN * limit))
 
     def grow(start: int) -> tuple[list[int], list[int]]:
         """Takes free edges breadth-first; returns them and the nodes they touch."""
-        edges, nodes, seen = [], [start], {start}
+        edges: list[int] = []
+        nodes, seen = [start], {start}
         for node in nodes:
             while cursor[node] < stop[node]:
                 if len(edges) == size:
@@ -52,7 +51,7 @@ def partition_edges(edge_index: Tensor, num_nodes: int, limit: int, seed: int = 
     patches: list[list[int]] = []
     spare: list[int] = []
     touching: dict[int, list[int]] = {}
-    for first in memoryview(np.random.default_rng(seed).permutation(num_nodes)):
+    for first in np.random.default_rng(seed).permutation(num_nodes).data:
         starts = [first]  # A patch starts on the rim of an earlier one, so few gaps are left.
         for start in starts:
             while cursor[start] < stop[start]:

@@ -78,6 +78,7 @@ class PatchLoader(WindowLoader):
         block = self.flow(self.dataset.graph.edge_index[:, seeds].flatten())[0]
         # An edge between two targets is in the block twice, once in each direction.
         e_id, slot = block.e_id.unique(return_inverse=True)
+        assert block.reverse is not None
         edge_index = e_id.new_empty(2, len(e_id))
         edge_index[:, slot] = block.edge_index.flip(0).where(block.reverse, block.edge_index)
         graph = {key: value.index_select(0, e_id) for key, value in self._per_edge.items()}

@@ -59,7 +59,7 @@ class BlockGNN(nn.Module):
         for layer, (i, o) in zip(convs, widths, strict=True):
             spec = CONVOLUTIONS[conv] if isinstance(conv, str) else describe(layer, i, o)
             layers.append(BlockLayer(layer, spec, i, o, reach))
-        self.layers = nn.ModuleList(layers)
+        self.layers: Any = nn.ModuleList(layers)
         self.num_hops = sum(layer.reach for layer in layers)
         self.embedding = None if num_nodes is None else nn.Embedding(num_nodes, dims[0])
         self.act = activation_resolver(act)
