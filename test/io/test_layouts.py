@@ -53,6 +53,7 @@ def test_counters_listed_in_the_edge_table(long, save, check):
         ("{source}->{target}", None),
         ("{source}_to_{target}", "{source}_to_{target}"),
         ("q({target},{source})", r"q\((?P<target>.),(?P<source>.)\)"),
+        ("({source}-{target})", r"\((.)-(.)\)"),
     ],
 )
 def test_wide_table_with_nodes_in_its_header(long, save, check, header, pattern):
@@ -154,6 +155,12 @@ def test_unrecognised_long_table_is_not_taken_for_a_wide_one(long):
     table = long[["time", "edge", "flow"]].set_axis(["zeit", "strecke", "anzahl"], axis=1)
     with pytest.raises(InputError, match="--edge-col"):
         read_flows(table, aggregate="sum")
+
+
+@pytest.mark.parametrize("option", ["time_col", "source_col", "edge_col", "value_col", "edge_attr"])
+def test_a_misspelt_column_is_not_ignored(long, links, option):
+    with pytest.raises(InputError, match=f"'typo'.*--{option.replace('_', '-')}"):
+        read_flows(long, links, **{option: "typo"})
 
 
 def test_holidays_and_covariates(long, save):

@@ -50,6 +50,16 @@ def test_time_format(long, check):
     check(read_flows(long.assign(time=long.time.dt.strftime(spelling)), time_format=spelling))
 
 
+def test_a_column_per_part_of_the_time(long, check):
+    parts = {
+        part: getattr(long.time.dt, part) for part in ("year", "month", "day", "hour", "minute")
+    }
+    table = long.drop(columns="time").assign(**parts)
+    with pytest.raises(InputError, match="--time-col"):
+        read_flows(table, aggregate="sum")
+    check(read_flows(table, time_col=list(parts), time_format="%Y %m %d %H %M"))
+
+
 def test_step_numbers(one_edge, by_id):
     dataset = read_flows(one_edge([7, 8, 10]))
     assert dataset.time is None

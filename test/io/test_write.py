@@ -28,6 +28,14 @@ def test_round_trip(tmp_path, name):
     assert frame["time"].tolist() == TIMES[:-1].tz_convert(frame["time"].dt.tz).tolist()
 
 
+def test_separators_and_gaps_in_cells(tmp_path):
+    frame = pd.DataFrame({"edge": ['a,"b"', None], "=q": [float("nan"), 0.1]})
+    write_table(frame.astype({"=q": "float32"}), tmp_path / "a.csv")
+    pd.testing.assert_frame_equal(
+        pd.read_csv(tmp_path / "a.csv"), frame.rename(columns={"=q": "'=q"})
+    )
+
+
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     path = tmp_path / "a.csv"
     path.write_text("old")

@@ -1,27 +1,26 @@
 """Finding and opening files."""
 
-import bz2
 import glob
 import gzip
-import lzma
 import re
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from ..utils import InputError
 
-_COMPRESSED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+def is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
 
 
 def suffix(path: Path) -> str:
     """The format's suffix, under any compression."""
-    last = path.suffix.lower()
-    return Path(path.stem).suffix.lower() if last in _COMPRESSED else last
+    return Path(path.stem if is_gzipped(path) else path).suffix.lower()
 
 
-def open_bytes(path: Path, mode: str = "rb") -> IO[bytes]:
-    return _COMPRESSED.get(path.suffix.lower(), open)(path, mode)
+def open_bytes(path: Path, mode: str = "rb") -> Any:
+    return gzip.open(path, mode, compresslevel=6) if is_gzipped(path) else path.open(mode)
 
 
 def natural_key(text: object) -> list[Any]:

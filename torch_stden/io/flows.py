@@ -15,10 +15,10 @@ from ..utils import InputError
 from .arrays import read_array
 from .channels import channel_index
 from .files import expand, suffix
-from .graphs import load_graph
+from .graphs import Graph, load_graph
 from .grid import parse_step, regular_times
 from .hdf import read_hdf
-from .layouts import header_keys, id_name, read_records
+from .layouts import check_named_columns, header_keys, id_name, read_records
 from .match import match
 from .messages import naming
 from .options import ReadOptions
@@ -30,6 +30,7 @@ from .side_files import read_covariates, read_holidays, read_ids, read_time
 from .sources import from_frame, joined, load_table
 from .sumo import read_edge_data
 from .table import Table
+from .zones import HOUR
 
 
 def read_flows(
@@ -63,27 +64,29 @@ def read_flows(
         given.covariates = str(Path(covariates).expanduser().resolve())
     sources = expand(source)
     if any(map(_is_array, sources)):
-        series, network, is_ordered = _read_array(sources, graph, given)
+        series, loaded = _read_array(sources, graph, given)
     else:
-        series, network, is_ordered = _read_tables(sources, graph, given)
+        series, loaded = _read_tables(sources, graph, given)
         pa.default_memory_pool().release_unused()
     if series.time is None and (given.start or given.step):
         if not (given.start and given.step):
             raise InputError(f"{series.name} has no timestamps. Give both --start and --step.")
         start = read_time(given.start, "--start", given)
-        series.time = regular_times(start, parse_step(given.step), len(series.flow))
+        step = parse_step(given.step)
+        start = start.tz_localize(None) if step > HOUR else start  # days follow the local clock
+        series.time = regular_times(start, step, len(series.flow))
     kept = replace(given, **{k: v for k, v in series.settled.items() if getattr(given, k) is None})
     kept.holidays = read_holidays(kept) or None
     series = resample(series, given)
-    network, observed = match(series, network, is_ordered, given)
+    network, observed = match(series, loaded, given)
     kept.kind = "sensors" if network.sensors else "edges"
     # The channels after those asked for only served as weights.
     channels = series.channels[: len(series.channels) - series.hidden]
     flow = series.flow[..., : len(channels)]
     if (np.diff(observed) < 0).any() or series.hidden:
         flow, observed = np.take(flow, observed.argsort(), axis=1), np.sort(observed)
-    if kept.covariates:
-        covariates = read_covariates(kept.covariates, kept)
+    if covariates is not None:
+        covariates = read_covariates(covariates, kept)
     windows = {"history": history, "horizon": horizon, "split": split}
     return FlowDataset(
         flow,
@@ -118,7 +121,7 @@ def _is_array(source: Any) -> bool:
 
 def _read_array(
     sources: list[Any], graph: Any, options: ReadOptions
-) -> tuple[Series, Network | None, bool]:
+) -> tuple[Series, Graph | None]:
     """Read one array. A list of its ids replaces the name of that list's file in ``options``."""
     if len(sources) > 1:
         raise InputError(f"{sources[1]}: arrays are read one at a time. Give one file.")
@@ -127,7 +130,7 @@ def _read_array(
         series = read_array(
             sources[0], options if graph is None else replace(options, edge_attr=None)
         )
-    network, is_ordered = (series.network, True) if graph is None else load_graph(graph, options)
+    graph = series.network if graph is None else graph
     if series.keys is None and not options.ids and isinstance(graph, str | PathLike):
         beside = Path(graph).with_suffix(".txt")  # where PEMS03 keeps its ids
         options.ids = [str(beside)] if beside.is_file() and beside != Path(graph) else None
@@ -139,26 +142,29 @@ def _read_array(
                 f"{len(set(ids))} different ids in {len(ids)} entries. Correct --ids."
             )
         options.ids, series.keys = ids, [Key(name) for name in ids]
-    return series, network, is_ordered
+    return series, None if graph is None else load_graph(graph, options)
 
 
 def _read_tables(
     sources: list[Any], graph: Any, options: ReadOptions
-) -> tuple[Series, Network | None, bool]:
+) -> tuple[Series, Graph | None]:
     options = replace(options)
     loaded = [_load(source, options) for source in sources]
     tables = list(joined(table for table in loaded if len(table)))
     name = loaded[0].name + (f" and {len(loaded) - 1} more" if len(loaded) > 1 else "")
     if not tables:
         raise InputError(f"{name}: there are no data rows. Export the table again.")
-    network, is_ordered, known_ids = None, False, set()
+    linked, known_ids, header = None, set(), tables[0].header
     if graph is not None:
         like_flows = replace(options, edge_col=id_name(tables[0], options) or options.edge_col)
-        network, is_ordered = load_graph(graph, like_flows)
-        known_ids = {*network.node_id, *network.edge_id}
-        tables = [_with_id_header(table, network, known_ids) for table in tables]
+        linked = load_graph(graph, like_flows)
+        known_ids = {*linked.network.node_id, *linked.network.edge_id}
+        tables = [_with_id_header(table, linked.network, known_ids) for table in tables]
+        header = header + (linked.header or [])
+    if not isinstance(graph, Network):  # a run's options may name columns of its first graph
+        check_named_columns(options, header)
     records = merge([read_records(table, options, known_ids) for table in tables])
-    return pivot(records, options, name), network, is_ordered
+    return pivot(records, options, name), linked
 
 
 def _with_id_header(table: Table, network: Network, known_ids: set[str]) -> Table:

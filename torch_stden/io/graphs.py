@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from . import names
 from .arrays import network_in
 from .edge_tables import link_keys, network_from_tables
 from .files import existing, open_bytes, suffix
+from .layouts import check_named_columns
 from .messages import naming, reading, require
 from .numbers import read_numbers
 from .options import ReadOptions
@@ -32,6 +33,16 @@ from .text import read_text
 _NODE_FILES = ((r"link(s?\.csv)$", r"node\1"), (r"_net\.tntp$", "_node.tntp"))
 
 
+class Graph(NamedTuple):
+    """A network, and the column names of its link table if it came from one.
+
+    Such a table gives its nodes no order, and may leave out those without a link.
+    """
+
+    network: Network
+    header: list[str] | None = None
+
+
 def read_graph(source: Any, **options: Any) -> Network:
     """Read a directed graph, with node coordinates where the source has them.
 
@@ -42,13 +53,16 @@ def read_graph(source: Any, **options: Any) -> Network:
             adjacency matrix.
         **options: Fields of :class:`ReadOptions`.
     """
-    return load_graph(source, ReadOptions(**options))[0]
+    given = ReadOptions(**options)
+    graph = load_graph(source, given)
+    if graph.header:
+        check_named_columns(given, graph.header)
+    return graph.network
 
 
-def load_graph(source: Any, options: ReadOptions) -> tuple[Network, bool]:
-    """The graph, and whether the source lists its nodes in an order of its own."""
+def load_graph(source: Any, options: ReadOptions) -> Graph:
     if isinstance(source, Network):
-        return source, True
+        return Graph(source)
     if isinstance(source, str | PathLike):
         path = existing(Path(source) / "link.csv" if Path(source).is_dir() else source)
         with naming(path):
@@ -56,33 +70,33 @@ def load_graph(source: Any, options: ReadOptions) -> tuple[Network, bool]:
     if isinstance(source, pd.DataFrame):
         return _from_table(from_frame(source, "the graph's DataFrame"), None, options)
     if isinstance(source, Data):
-        return _from_data(source), True
+        return Graph(_from_data(source))
     if hasattr(source, "is_directed"):
-        return _from_networkx(source, "the networkx graph", options), True
+        return Graph(_from_networkx(source, "the networkx graph", options))
     if isinstance(source, np.ndarray | torch.Tensor) or scipy.sparse.issparse(source):
-        return _from_array(source), True
+        return Graph(_from_array(source))
     raise InputError(f"A graph cannot be read from a {type(source).__name__}. See read_graph.")
 
 
-def _from_file(path: Path, options: ReadOptions) -> tuple[Network, bool]:
+def _from_file(path: Path, options: ReadOptions) -> Graph:
     kind = suffix(path)
     if kind in (".pkl", ".pickle"):
-        return _from_matrix(*read_adjacency_pickle(path)), True
+        return Graph(_from_matrix(*read_adjacency_pickle(path)))
     if kind in (".npy", ".npz"):
         with reading(path, "a NumPy file"), path.open("rb") as file:
             content = np.load(file, allow_pickle=False)
             if isinstance(content, np.ndarray):
-                return _from_array(content), True
+                return Graph(_from_array(content))
             if "edge_index" in content:
-                return network_in(content, options), True
-            return _from_array(scipy.sparse.load_npz(path)), True
+                return Graph(network_in(content, options))
+            return Graph(_from_array(scipy.sparse.load_npz(path)))
     if kind == ".graphml":
         with reading(path, "GraphML"), open_bytes(path) as xml:
             graph = require("networkx", "graphml").read_graphml(xml, force_multigraph=True)
-        return _from_networkx(graph, str(path), options), True
+        return Graph(_from_networkx(graph, str(path), options))
     if kind == ".xml":
         links, nodes = (from_frame(frame, str(path)) for frame in read_net(path))
-        return network_from_tables(links, nodes, options, tidy=False), True
+        return Graph(network_from_tables(links, nodes, options, tidy=False))
     beside = [path.with_name(re.sub(*rule, path.name)) for rule in _NODE_FILES]
     node_file = next((file for file in beside if file != path and file.is_file()), None)
     return _from_table(_table(path, options, link_keys(options)), node_file, options)
@@ -99,7 +113,7 @@ def _table(path: Path, options: ReadOptions, known: set[str]) -> Table:
     return from_frame(frame.rename(columns=dict(enumerate(columns))), str(path))
 
 
-def _from_table(table: Table, node_file: Path | None, options: ReadOptions) -> tuple[Network, bool]:
+def _from_table(table: Table, node_file: Path | None, options: ReadOptions) -> Graph:
     size, header = len(table), table.header
     labelled = size > 1 and len(header) == size + 1 and set(table.texts(0)) == set(header[1:])
     is_bare = not table.has_header or header == [str(i) for i in range(size)]
@@ -108,11 +122,11 @@ def _from_table(table: Table, node_file: Path | None, options: ReadOptions) -> t
     if labelled or (is_square and (size > 3 or len({table.texts(i)[i] for i in range(size)}) == 1)):
         ids = table.texts(0) if labelled else None
         columns = [header.index(name, 1) for name in ids] if ids else range(size)
-        return _from_matrix(read_numbers(table, columns, options).T, ids), True
+        return Graph(_from_matrix(read_numbers(table, columns, options).T, ids))
     node_file = existing(options.nodes) if options.nodes else node_file
     nodes = _table(node_file, options, {*names.NODE, *names.X}) if node_file else None
     tidy = not table.name.endswith(".tntp")
-    return network_from_tables(table, nodes, options, tidy=tidy), False
+    return Graph(network_from_tables(table, nodes, options, tidy=tidy), header)
 
 
 def _from_array(array: Any) -> Network:

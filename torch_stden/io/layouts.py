@@ -40,6 +40,17 @@ def end_columns(table: Table, options: ReadOptions, without: list[int]) -> list[
     return [] if None in found else [column for column in found if column is not None]
 
 
+def check_named_columns(options: ReadOptions, header: list[str]) -> None:
+    """A column option may serve the flows or the graph, but must serve one of them."""
+    present = {form(name) for name in header for form in (names.key, names.bare_key)}
+    for option in ("source_col", "target_col", "edge_col", "sensor_col"):
+        if (name := getattr(options, option)) and names.key(name) not in present:
+            raise InputError(
+                f"No column {name!r} among {listing(header, 40)}. "
+                f"Correct --{option.replace('_', '-')}."
+            )
+
+
 def id_name(table: Table, options: ReadOptions) -> str | None:
     """What a flow table calls its id column; the graph may well call it the same."""
     column = _id_column(table, options, [], has_ends=False)
@@ -57,10 +68,11 @@ def read_records(table: Table, options: ReadOptions, known_ids: Collection[str])
     taken = time + dated_columns(table)
     ends = end_columns(table, options, taken)
     id_column = _id_column(table, options, taken + ends, bool(ends))
-    is_wide = options.header_pattern or not (ends or id_column is not None)
+    all_ids = all(n in known_ids for i, n in enumerate(table.header) if n and i not in taken)
+    is_wide = options.header_pattern or all_ids or not (ends or id_column is not None)
     if time:
         stamp, stamps = read_stamps(table, time, options)
-    elif is_wide and (options.start or options.step or set(table.header) <= {"", *known_ids}):
+    elif is_wide and (options.start or options.step or all_ids):
         stamp = np.arange(len(table))
         stamps = Stamps(stamp, np.full(len(table), np.nan), dated=False)
     else:
@@ -194,8 +206,11 @@ def _wide(
 
 def _header_pattern(pattern: str) -> re.Pattern:
     """Compile a template such as ``{source}_{target}``, or a regular expression with groups."""
-    if "(?P<" not in pattern:
+    if re.search(r"\{(source|target|id)\}", pattern):
         pattern = re.sub(r"\\{(source|target|id)\\}", r"(?P<\1>.+?)", re.escape(pattern))
+    elif "(?P<" not in pattern:  # two groups without names
+        for group in ("source", "target"):
+            pattern = re.sub(r"(?<!\\)\((?!\?)", f"(?P<{group}>", pattern, count=1)
     try:
         compiled = re.compile(pattern, re.IGNORECASE)
     except re.error as error:

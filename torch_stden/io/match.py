@@ -11,26 +11,18 @@ from ..data import Network
 from ..utils import InputError
 from . import names
 from .files import natural_key
+from .graphs import Graph
 from .messages import listing, notice
 from .options import ReadOptions
 from .series import Key, Series
 
 
-def match(
-    series: Series, network: Network | None, is_ordered: bool, options: ReadOptions
-) -> tuple[Network, np.ndarray]:
-    """The network to forecast on, and the edge number of each column.
-
-    Args:
-        series: The flows.
-        network: The graph, if one was given.
-        is_ordered: Whether the graph's source lists its nodes, and not only its links.
-        options: The reading options.
-    """
+def match(series: Series, graph: Graph | None, options: ReadOptions) -> tuple[Network, np.ndarray]:
+    """The network to forecast on, and the edge number of each column."""
     count, kind = series.flow.shape[1], options.kind or series.kind
-    if network is None:
+    if graph is None:
         return _from_keys(series, kind), np.arange(count)
-    keys = series.keys
+    keys, network, is_ordered = series.keys, graph.network, graph.header is None
     if keys is None:
         if (by_position := _by_position(series, network, is_ordered, kind)) is None:
             return network, np.arange(count)

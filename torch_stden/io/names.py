@@ -9,7 +9,7 @@ def _spellings(stems: str, endings: str) -> tuple[str, ...]:
     return tuple(stem + end for end in [*endings.split(), ""] for stem in stems.split())
 
 
-TIME = _spellings("timestamp datetime time date starttime intervalstart begin ts ds day", "utc")
+TIME = _spellings("timestamp datetime time date starttime intervalstart begin ts ds", "utc")
 STEP = ("step", "timestep", "t", "interval", "period")
 CLOCK = ("time", "timeofday", "starttime", "hour", "hr")
 SOURCE = (*_spellings("source from src origin init tail start", "nodeid node id"), "u", "anode")

@@ -1,6 +1,7 @@
 """Numbers from cells, in either decimal convention and never by guess."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -25,21 +26,25 @@ def read_numbers(
     They are read together, because any one of them may settle what a comma means.
     """
     out: np.ndarray = np.empty((len(columns), len(table)), dtype)
-    text = [i for i, column in enumerate(columns) if is_text(table.data[column].type)]
+    given = [table.data[column] for column in columns]
+    if table.separator == "," and options.decimal != ",":
+        with suppress(pa.ArrowInvalid):  # plain numbers between commas leave nothing to decide
+            given = [_cast(cells) for cells in given]
+    text = [i for i, cells in enumerate(given) if is_text(cells.type)]
     for i in set(range(len(columns))) - set(text):
-        cells = table.data[columns[i]]
+        cells = given[i]
         if pa.types.is_temporal(cells.type) or pa.types.is_nested(cells.type):
             raise InputError(
                 f"{table.name}: column {table.header[columns[i]]!r} holds {cells.type}, not "
                 "numbers. Choose another column."
             )
-        out[i] = cells.cast(pa.float64(), safe=False).to_numpy()
+        out[i] = cells.cast(pa.from_numpy_dtype(dtype), safe=False).to_numpy()
 
     def where(i: int, row: int) -> str:
         return f"{table.where(row)}, column {table.header[columns[i]]!r}"
 
     if text:
-        chunks = [chunk for i in text for chunk in _as_text(table.data[columns[i]]).chunks]
+        chunks = [chunk for i in text for chunk in _as_text(given[i]).chunks]
         codes, cells = encode(pa.chunked_array(chunks, TEXT))
 
         def where_first(code: int) -> str:
@@ -55,6 +60,11 @@ def read_numbers(
         place = where(*np.argwhere(np.isinf(out))[0])
         raise InputError(f"{place}: the value is infinite or too large. Correct or empty the cell.")
     return out
+
+
+def _cast(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    chunks = [chunk.dictionary.cast(pa.float64()).take(chunk.indices) for chunk in cells.chunks]
+    return pa.chunked_array(chunks, pa.float64())
 
 
 def _as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:

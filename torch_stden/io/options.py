@@ -24,7 +24,7 @@ class ReadOptions:
     string, and a setting per channel as a mapping.
     """
 
-    time_col: list[str] | None = _many("Column of the time, or a date and a time column.")
+    time_col: list[str] | None = _many("Column of the time, or the columns of its parts.")
     source_col: str | None = _one("Column of an edge's start node, in the flows or the graph.")
     target_col: str | None = _one("Column of an edge's end node, in the flows or the graph.")
     edge_col: str | None = _one("Column of the edge id.")

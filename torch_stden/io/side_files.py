@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from datetime import timedelta, timezone
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -49,14 +50,14 @@ def read_holidays(options: ReadOptions) -> list[str]:
         if names.looks_like_date(entry) and not Path(entry).is_file():
             walls.append(_parse([entry], "--holidays", options).wall)
         else:
-            _, _, codes, stamps = _timed_table(existing(entry), options)
+            _, _, codes, stamps = _timed_table(entry, options)
             walls.append(stamps.wall[codes])
     return sorted({str(day.date()) for wall in walls for day in to_index(wall)})
 
 
-def read_covariates(path: str, options: ReadOptions) -> pd.DataFrame:
+def read_covariates(source: str | PathLike | pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
     """The table's numbers, indexed by time, with its columns in the order of their names."""
-    table, time, codes, stamps = _timed_table(existing(path), options)
+    table, time, codes, stamps = _timed_table(source, options)
     zone = parse_zone(options.timezone) if options.timezone else None
     named = [i for i, name in enumerate(table.header) if name and i not in time]
     if not named or not table.has_header:
@@ -68,7 +69,7 @@ def read_covariates(path: str, options: ReadOptions) -> pd.DataFrame:
         index = to_index(stamps.wall)
     elif zone is None:
         raise InputError(
-            f"{path}: its times have UTC offsets, but the flows' do not. See --timezone."
+            f"{table.name}: its times have UTC offsets, but the flows' do not. See --timezone."
         )
     else:
         index = to_index(stamps.wall - stamps.offset.astype(np.int64), zone)
@@ -79,7 +80,7 @@ def read_covariates(path: str, options: ReadOptions) -> pd.DataFrame:
         frame = frame[~(local.isna() & frame.index.duplicated())]
     if frame.index.has_duplicates:
         repeated = frame.index[frame.index.duplicated()][0]
-        raise InputError(f"{path}: different rows have the time {repeated}. Keep one.")
+        raise InputError(f"{table.name}: different rows have the time {repeated}. Keep one.")
     return frame.sort_index()
 
 
@@ -90,9 +91,13 @@ def _parse(texts: list[str], option: str, options: ReadOptions) -> Stamps:
     return stamps
 
 
-def _timed_table(path: Path, options: ReadOptions) -> tuple[Table, list[int], np.ndarray, Stamps]:
+def _timed_table(
+    source: str | PathLike | pd.DataFrame, options: ReadOptions
+) -> tuple[Table, list[int], np.ndarray, Stamps]:
     own = ReadOptions(encoding=options.encoding, date_order=options.date_order)
-    table = load_table(path, own, names.TIME)
+    table = load_table(
+        source if isinstance(source, pd.DataFrame) else existing(source), own, names.TIME
+    )
     time = time_columns(table, own) if len(table) else []
     if not time:
         raise table.lacks("no column of dates", "Name it 'time' or 'date'")

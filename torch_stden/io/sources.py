@@ -15,7 +15,7 @@ from .files import suffix
 from .header import HEAD_ROWS, find_header
 from .messages import listing, reading, require
 from .options import ReadOptions
-from .table import Origin, Table, is_text
+from .table import TEXT, Origin, Table
 from .text import TextFile
 
 
@@ -29,7 +29,7 @@ def load_table(source: Path | pd.DataFrame, options: ReadOptions, known: Collect
     if suffix(source) in (".xlsx", ".xlsm"):
         with reading(source, "a workbook"):
             return _from_workbook(source, options, known)
-    if suffix(source) in (".xls", ".ods", ".zip", ".json"):
+    if suffix(source) in (".xls", ".ods", ".zip", ".bz2", ".xz", ".json"):
         raise InputError(f"{source}: this format is not read. Save the table as .csv or .xlsx.")
     with reading(source, "a text table"):
         file = TextFile(source, options)
@@ -145,16 +145,13 @@ def _tidy(data: pa.Table, header: list[str] | None, origin: Origin, separator: s
     drop = np.zeros(data.num_rows, bool)
     if separator and all(column.null_count for column in data.columns):
         drop |= np.logical_and.reduce([column.is_null().to_numpy() for column in data.columns])
-    if header and separator and all(is_text(column.type) for column in data.columns[:2]):
+    if header and data.schema.types[:2] == [TEXT, TEXT]:
         # Files joined end to end repeat their header.
-        again = _equals(data[0], data.column_names[0])
-        if again.any() and data.num_columns > 1:
-            drop |= again & _equals(data[1], data.column_names[1])
+        spelt = pa.array([data.column_names[0], f"\ufeff{data.column_names[0]}"])
+        if any(pc.is_in(spelt, chunk.dictionary).true_count for chunk in data[0].chunks):
+            again = pc.and_(pc.is_in(data[0], spelt), pc.equal(data[1], data.column_names[1]))
+            drop |= again.fill_null(False).to_numpy()
     if drop.any():
         data = data.filter(~drop)
         origin = Origin(origin.name, origin.unit, np.asarray(origin.lines)[~drop])
     return Table(data, [origin], separator, header is not None)
-
-
-def _equals(column: pa.ChunkedArray, text: str) -> np.ndarray:
-    return pc.is_in(column, pa.array([text, f"\ufeff{text}"])).to_numpy()

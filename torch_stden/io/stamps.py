@@ -89,10 +89,11 @@ def read_stamps(
         codes, values = encode(cells)
         return codes, Stamps.of(pd.DatetimeIndex(values.to_pandas()))
     codes, texts = table.labels(columns[0], "time")
-    if len(columns) > 1:
-        clock_codes, clocks = table.labels(columns[1], "time of day")
+    for column in columns[1:]:
+        clock_codes, clocks = table.labels(column, "time")
         dates = [re.sub(r"[T ]00:00:00(\.0+)?$", "", text) for text in texts]
-        clocks = [f"{clock}:00" if re.fullmatch(r"\d\d?", clock) else clock for clock in clocks]
+        if not options.time_format:
+            clocks = [f"{hour}:00" if re.fullmatch(r"\d\d?", hour) else hour for hour in clocks]
         codes, pairs = pd.factorize(codes.astype(np.int64) * len(clocks) + clock_codes)
         texts = [f"{dates[pair // len(clocks)]} {clocks[pair % len(clocks)]}" for pair in pairs]
     counts_steps = names.bare_key(table.header[columns[0]]) in names.STEP
@@ -188,7 +189,8 @@ def _year_first(text: pd.Series, order: str | None, where: Where) -> tuple[pd.Se
 
 def _to_datetime(text: pd.Series) -> pd.Series:
     # The parser would also take "May" or "08:00", and fill in the rest from today.
-    text = text.where([names.looks_like_date(stamp) for stamp in text])
+    unusual = text[~text.str.match(r"\d{4}-\d\d-\d\d")]
+    text = text.mask(text.isin([stamp for stamp in unusual if not names.looks_like_date(stamp)]))
     times = pd.Series(pd.NaT, index=text.index, dtype="datetime64[us]")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

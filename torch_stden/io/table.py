@@ -102,9 +102,10 @@ class Table:
         codes, values = encode(self.data[column])
         if pa.types.is_floating(values.type) and pc.all(pc.equal(values, pc.floor(values))).as_py():
             values = values.cast(pa.decimal128(38, 0), safe=False)  # or long ids get an exponent
-        texts = [names.clean(text or "") for text in values.cast(pa.string()).to_pylist()]
-        merged, distinct = pd.factorize(np.array(texts, dtype=object))
-        if len(distinct) < len(texts):
+        raw = values.cast(pa.string()).fill_null("")
+        texts = raw.to_pylist()
+        if pc.any(pc.match_substring_regex(raw, r'^[ "]|^$| $|[^ -~]')).as_py():
+            merged, distinct = pd.factorize(np.array([names.clean(text) for text in texts], object))
             codes, texts = merged.astype(np.int32)[codes], list(distinct)
         if required and "" in texts:
             raise InputError(

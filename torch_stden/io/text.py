@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import re
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
@@ -15,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ..utils import InputError
-from .files import open_bytes
+from .files import is_gzipped, open_bytes
 from .header import HEAD_ROWS
 from .messages import notice
 from .names import clean
@@ -32,7 +33,7 @@ class TextFile:
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.path = path
         self.encoding = options.encoding or _encoding(path)
-        with io.TextIOWrapper(open_bytes(path), self.encoding, newline="") as file:
+        with open_bytes(path) as raw, io.TextIOWrapper(raw, self.encoding, newline="") as file:
             lines = [line.lstrip("\ufeff").replace("\0", "") for line in islice(file, HEAD_ROWS)]
         self.separator = (options.separator or _separator(lines)).replace("\\t", "\t")
         reader = csv.reader(lines, delimiter=self.separator)
@@ -45,9 +46,10 @@ class TextFile:
     def cells(self, first: int, width: int) -> tuple[pa.Table, range | np.ndarray]:
         """All rows from ``self.rows[first]`` on, and their line numbers."""
         sizes = [len(row) for row in self.rows[first:] if any(row)]
-        usual = max(sizes, key=sizes.count, default=width)
         # The header and the rows need not agree on trailing separators.
-        columns = [str(i) for i in range(max(usual, width))]
+        width = max(max(sizes, key=sizes.count, default=0), width)
+        if not sizes:
+            return pa.table({str(i): pa.array([], TEXT) for i in range(width)}), range(0)
         skipped: list[int] = []
         ragged: list[pyarrow.csv.InvalidRow] = []
 
@@ -58,47 +60,51 @@ class TextFile:
             ragged.append(row)
             return "error"
 
-        if not sizes:
-            return pa.table({name: pa.array([], TEXT) for name in columns}), range(0)
-        is_utf8 = codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig", "ascii")
         try:
-            with open_bytes(self.path) as file:
-                data = pyarrow.csv.read_csv(
-                    file,
-                    pyarrow.csv.ReadOptions(
-                        column_names=columns,
-                        skip_rows=self.ends[first],
-                        encoding="utf8" if is_utf8 else self.encoding,
-                        block_size=max(1 << 22, 1024 * len(columns)),
-                        use_threads=False,  # threads do not count lines
-                    ),
-                    pyarrow.csv.ParseOptions(
-                        delimiter=self.separator,
-                        newlines_in_values=True,
-                        ignore_empty_lines=False,
-                        invalid_row_handler=on_ragged,
-                    ),
-                    pyarrow.csv.ConvertOptions(
-                        column_types=dict.fromkeys(columns, TEXT),
-                        null_values=["", " "],
-                        strings_can_be_null=True,
-                    ),
-                )
+            data = self._parse(self.ends[first], width)
         except pa.ArrowInvalid:
-            if not ragged:
-                raise
-            row = ragged[0]
-            raise InputError(
-                f"{self.path}, line {row.number}: {row.text[:60]!r} has {row.actual_columns} "
-                f"cells, not {row.expected_columns}. Complete or remove the line, and put quotes "
-                f"around any cell that contains {self.separator!r}."
-            ) from None
-        start = self.ends[first] + 1
-        lines: range | np.ndarray = range(start, start + data.num_rows + len(skipped))
-        if skipped:
-            lines = np.delete(np.arange(start, lines[-1] + 1), np.array(skipped) - start)
+            try:
+                data = self._parse(self.ends[first], width, on_ragged)
+            except pa.ArrowInvalid:
+                if not ragged:
+                    raise
+                row = ragged[0]
+                raise InputError(
+                    f"{self.path}, line {row.number}: {row.text[:60]!r} has {row.actual_columns} "
+                    f"cells, not {width}. Complete or remove the line, and put quotes around any "
+                    f"cell that contains {self.separator!r}."
+                ) from None
         self._check_quotes(data)
-        return data, lines
+        start = self.ends[first] + 1
+        lines = range(start, start + data.num_rows + len(skipped))
+        return data, np.delete(lines, np.array(skipped) - start) if skipped else lines
+
+    def _parse(self, skip: int, width: int, on_ragged: Callable | None = None) -> pa.Table:
+        """Without ``on_ragged`` the parser runs in parallel, and so cannot count lines."""
+        columns = [str(i) for i in range(width)]
+        is_utf8 = codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig", "ascii")
+        with pa.input_stream(self.path, "gzip" if is_gzipped(self.path) else None) as file:
+            return pyarrow.csv.read_csv(
+                file,
+                pyarrow.csv.ReadOptions(
+                    column_names=columns,
+                    skip_rows=skip,
+                    encoding="utf8" if is_utf8 else self.encoding,
+                    block_size=max(1 << 22, 1024 * width),
+                    use_threads=on_ragged is None and is_utf8,
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.separator,
+                    newlines_in_values=on_ragged is not None,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=on_ragged,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(columns, TEXT),
+                    null_values=["", " "],
+                    strings_can_be_null=True,
+                ),
+            )
 
     def _check_quotes(self, data: pa.Table) -> None:
         """An unclosed quote swallows the rows after it, and may still leave the right width."""
@@ -138,6 +144,6 @@ def _encoding(path: Path) -> str:
 
 def _separator(lines: list[str]) -> str:
     body = [line.strip("\r\n") for line in lines if line.strip() and not line.startswith("#")]
-    sample = "\n".join(body[-max(3, 4000 // max(map(len, body), default=1)) :])
+    sample = "\n".join(body[-max(5, 1000 // max(map(len, body), default=1)) :])
     dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t|")) if body else None
     return dialect.delimiter if dialect and dialect.delimiter else ","

@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 from uuid import uuid4
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
 from ..utils import InputError
 from .files import existing, open_bytes, suffix
@@ -56,9 +57,7 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike) -> None:
         elif kind == ".xlsx":
             _write_workbook(frame, partial)
         else:
-            safe = _map_text(frame, _escape).rename(columns=_escape)
-            with open_bytes(partial, "wb") as file:
-                safe.to_csv(file, sep=_SEPARATORS[kind], index=False)
+            _write_text(frame, partial, _SEPARATORS[kind])
 
 
 def read_forecast(path: str | os.PathLike) -> pd.DataFrame:
@@ -77,11 +76,15 @@ def read_forecast(path: str | os.PathLike) -> pd.DataFrame:
             require("openpyxl", "excel")
             frame = pd.read_excel(path, engine="openpyxl", **as_written)
         else:
-            frame = _map_text(pd.read_csv(path, sep=_SEPARATORS[kind], **as_written), _unescape)
+            frame = pd.read_csv(path, sep=_SEPARATORS[kind], **as_written)
+            for name in frame.columns.intersection(_ID_COLUMNS):
+                quoted = frame[name][frame[name].str.startswith("'")].unique()
+                frame[name] = frame[name].replace({text: _unescape(text) for text in quoted})
         for name in frame.columns.intersection(["time", "issued_at"]):
             if pd.api.types.is_string_dtype(frame[name]):
-                offsets = frame[name].str.extract(r"([+-]\d\d:\d\d)$")[0].nunique()
-                frame[name] = pd.to_datetime(frame[name], format="ISO8601", utc=offsets > 1)
+                codes, texts = pd.factorize(frame[name])
+                offsets = texts.str.extract(r"([+-]\d\d:\d\d)$")[0].nunique()
+                frame[name] = pd.to_datetime(texts, format="ISO8601", utc=offsets > 1)[codes]
     return frame
 
 
@@ -91,23 +94,33 @@ def _kind(path: Path) -> str:
     return suffix(path)
 
 
-def _escape(value: Any) -> Any:
-    risky = isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value)
-    return f"'{value}" if risky else value
+def _escape(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
-def _unescape(value: Any) -> Any:
-    return value[1:] if isinstance(value, str) and value == _escape(value[1:]) else value
+def _unescape(text: str) -> str:
+    return text[1:] if text == _escape(text[1:]) else text
 
 
-def _map_text(frame: pd.DataFrame, change: Callable[[Any], Any]) -> pd.DataFrame:
-    frame = frame.copy(deep=False)
-    for name in frame.select_dtypes(["object", "string", "category"]):
-        changed = {old: new for old in frame[name].dropna().unique() if (new := change(old)) != old}
-        if changed:
-            column = frame[name].astype(object)
-            frame[name] = column.map(changed).fillna(column)
-    return frame
+def _write_text(frame: pd.DataFrame, path: Path, separator: str) -> None:
+    """Arrow writes many times faster than pandas, once each distinct label has been spelt."""
+    header = [_escape(str(name)) for name in frame.columns]
+    columns, labels = [], list(header)
+    for _, column in frame.items():
+        if column.dtype.kind in "fiu":
+            columns.append(pa.array(column, from_pandas=True))
+            continue
+        codes, distinct = pd.factorize(column)
+        texts = [_escape(text) for text in distinct.astype(str)]
+        indices = pa.array(codes, pa.int32(), mask=codes < 0)
+        columns.append(pa.DictionaryArray.from_arrays(indices, pa.array(texts, pa.string())))
+        labels += texts
+    quoting = "needed" if re.search(f'["\r\n{separator}]', "".join(labels)) else "none"
+    style = pyarrow.csv.WriteOptions(
+        batch_size=2**16, delimiter=separator, quoting_style=quoting, quoting_header=quoting
+    )
+    with open_bytes(path, "wb") as file:
+        pyarrow.csv.write_csv(pa.table(columns, header), file, style)
 
 
 def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
