@@ -248,6 +248,10 @@ def test_compiled_parts_give_the_same_forecast(model, window):
     assert_close(model(data), expected)
 
 
+def without_supports(data):  # ToUndirected itself fails on them
+    return Data(**{key: value for key, value in data if key[:3] not in ("fwd", "bwd")})
+
+
 def reweighted(data):
     data.edge_weight = torch.rand(4)
     return data
@@ -259,7 +263,7 @@ def reweighted(data):
         (lambda data: data.subgraph(torch.arange(1, 4)), "no longer fits"),
         (T.RemoveDuplicatedEdges(), "no longer fits"),
         (T.AddSelfLoops(), "no longer fits"),
-        (T.ToUndirected(), "no longer fits"),
+        (lambda data: T.ToUndirected()(without_supports(data)), "no longer fits"),
         (lambda data: data.coalesce(), "no longer fits"),
         (reweighted, "apply that transform again"),
     ],
