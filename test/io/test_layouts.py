@@ -112,6 +112,7 @@ def test_options_read_the_next_file(long, save, check):
 def test_channels_have_their_own_missing_values(one_edge, by_id):
     table = one_edge(["2024-01-01", "2024-01-02"], [0, -1], speed=[0, -1])
     assert read_flows(table).channels == ["flow"]
+    table = table.rename(columns=str.upper)
     missing = {"flow": -1, "speed": 0}
     dataset = read_flows(table, value_col="flow,speed", targets="Speed", missing_value=missing)
     assert [by_id(dataset, i)["A->B"] for i in (0, 1)] == [[0, None], [None, -1]]

@@ -84,6 +84,7 @@ def read_records(table: Table, options: ReadOptions, known_ids: Collection[str])
     values = _value_columns(table, options, used + taken)
     weights = [table.require(name, "the weight's name") for name in weight_names(options)]
     columns = list(dict.fromkeys(values + weights))
+    spelt = {table.named(name): name for name in options.value_col or ()}  # alike in every file
     others = set(range(len(table.header))) - {*used, *columns}
     is_sensor = not ends and id_column is not None and _names_sensors(table, id_column, options)
     return Records(
@@ -92,7 +93,7 @@ def read_records(table: Table, options: ReadOptions, known_ids: Collection[str])
         key=key,
         keys=keys,
         values=np.concatenate([read_numbers(table, [column], options) for column in columns]),
-        channels=[table.header[column] for column in columns],
+        channels=[spelt.get(column, table.header[column]) for column in columns],
         rest=partial(table.fingerprint, others),
         where=table.where,
         kind="sensors" if is_sensor else "edges",
