@@ -31,6 +31,7 @@ def fit(out, devices):
     assert (len(data.windows("train")), len(data.windows("val"))) == (25, 9)
     gradients = Gradients()
     options = {"epochs": 2, "masking": 0, "accelerator": "cpu", "callbacks": gradients}
+    options["model_options"] = {"embedding_dropout": 0}  # each process draws its own noise
     forecaster = Forecaster(batch_size=8 // devices, devices=devices, **options).fit(data, out)
     return forecaster, torch.stack(gradients.steps)
 

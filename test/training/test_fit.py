@@ -226,7 +226,7 @@ def test_a_large_network_gets_smaller_batches_and_then_patches():
         return training_batch(STDEN(), FlowDataset(np.zeros((1, edges)), chain), 32, None)
 
     assert plan(400) == (32, None)
-    assert plan(75_000) == (2, None)
+    assert plan(75_000) == (1, None)
     size, patch = plan(200_000)
     assert size > 1 and size * patch < 100_000
 

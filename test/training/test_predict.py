@@ -104,6 +104,7 @@ def test_a_feed_in_another_zone_gives_the_same_forecast(quick, data, tmp_path):
 def test_without_timestamps_times_are_step_numbers(quick, data, tmp_path):
     forecaster = quick().fit(data.replace(time=None), tmp_path)
     loaded = Forecaster.load(tmp_path)
+    assert len(loaded.dataset.flow) < len(data.flow)
     assert loaded.predict().time.unique().tolist() == [480, 481, 482]
     pd.testing.assert_frame_equal(loaded.predict(at=400), forecaster.predict(at="400"))
     pd.testing.assert_frame_equal(loaded.backtest(), forecaster.backtest())
@@ -132,7 +133,7 @@ def test_covariates_must_cover_the_forecast(quick, data, tmp_path):
     seen, scaler = [], forecaster.dataset.scaler
     forecaster.model.encoder.register_forward_pre_hook(lambda _, args: seen.extend(args))
     forecast(wind=7, rain=2)
-    given = (seen[0].covariate * scaler.covariate_std + scaler.covariate_mean)[0, :, 0]
+    given = (seen[0].covariate * scaler.covariate_std + scaler.covariate_mean)[..., 0].flatten()
     np.testing.assert_allclose(given, [1] * 4 + [2] * 3, 1e-5)  # the run's table, then the new one
     with pytest.raises(InputError, match="lack the run's column 'rain'"):
         forecast(wind=7)

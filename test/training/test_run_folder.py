@@ -13,7 +13,9 @@ from torch_stden.training import run_folder
 from torch_stden.utils import InputError
 
 
-def test_a_moved_run_forecasts_and_scores_the_same(trained, data, tmp_path):
+def test_a_moved_run_forecasts_and_scores_the_same(quick, hourly, tmp_path):
+    data = hourly(days=30)
+    trained = quick().fit(data)
     trained.save(tmp_path / "here")
     loaded = Forecaster.load(shutil.move(tmp_path / "here", tmp_path / "there"))
     assert len(loaded.dataset.flow) < len(data.flow)

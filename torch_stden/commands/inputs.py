@@ -10,6 +10,7 @@ from .. import io
 from ..data import FlowDataset
 from ..io.files import existing, expand
 from ..io.messages import reading
+from ..training.choices import check_counts
 from ..utils import InputError
 
 DATA_SETTINGS = (
@@ -19,6 +20,7 @@ DATA_SETTINGS = (
 
 
 def read_dataset(flows: list[str], **settings: Any) -> FlowDataset:
+    check_counts(**{name: settings[name] for name in ("history", "horizon") if name in settings})
     split = settings.get("split")
     if split is not None:
         parts = split if isinstance(split, list | tuple) else [split]

@@ -34,5 +34,7 @@ def main(flows: list[str], **settings: Any) -> None:
     lines["Windows"] = ", ".join(f"{count:,} {part}" for part, count in facts["windows"].items())
     share = facts["gradient_share"]
     lines["Gradient share"] = "unknown" if share is None else f"{share:.1%}"
+    if dataset.network.sensors:
+        lines["Gradient share"] += " (each sensor has nodes of its own)"
     for label, text in lines.items():
         print(f"{label:<16}{text}")

@@ -15,6 +15,10 @@ from ..utils import InputError
 def align(ours: FlowDataset, feed: FlowDataset) -> FlowDataset:
     """Puts ``feed`` on the graph, columns, channels, clock, scaler and profile of ``ours``."""
     changes = {"time": _times(ours, feed), "flow": _series(ours, feed), "options": feed.options}
+    if feed.holidays and not ours.holidays:
+        _warn("Ignoring the holidays: the run was trained without any.")
+    if feed.covariates is not None and ours.covariates is None:
+        _warn("Ignoring the covariates: the run was trained without any.")
     if ours.holidays:
         changes["holidays"] = (*ours.holidays, *feed.holidays)
     if ours.covariates is not None and feed.covariates is not None:

@@ -9,8 +9,8 @@ from torch_geometric.data import Data
 from ..data import FlowDataset
 from ..nn import STDEN
 
-_STEP_BYTES = 1.5e9
-_BYTES_PER_EDGE = {False: 8e3, True: 60e3}  # in one training window, by `model.is_published`
+_STEP_BYTES = 1e9
+_BYTES_PER_EDGE = {False: 8e3, True: 20e3}  # in one training window, by `model.is_published`
 _PATCH_WINDOWS = 8
 _INFERENCE_ROWS = 2**13  # larger batches fall out of the cache and get slower
 
@@ -46,7 +46,7 @@ class DeviceMover:
             return batch
         batch = copy.copy(batch)
         for key, value in batch.items():
-            if isinstance(value, Tensor):
+            if isinstance(value, Tensor) and value.device != device:
                 last = self._moved.get(key)
                 if last is None or last[0] is not value or last[1] != device:
                     last = self._moved[key] = value, device, value.to(device, non_blocking=True)

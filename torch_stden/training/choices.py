@@ -1,6 +1,7 @@
 """Turns a user's choices into a model and a recipe that suit a data set."""
 
 import dataclasses
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -16,13 +17,20 @@ MODELS: dict[str, Any] = {"default": STDEN, "published": STDEN.published}
 RECIPE_SETTINGS = tuple(field.name for field in dataclasses.fields(Recipe))
 
 
-def check_settings(model: Any, options: dict[str, Any] | None, seed: Any) -> None:
+def check_settings(model: Any, options: Any, **counts: Any) -> None:
     if not isinstance(model, STDEN) and model not in tuple(MODELS):
         raise InputError(f"'model' must be one of {list(MODELS)}, or an STDEN (got {model!r}).")
     if isinstance(model, STDEN) and options:
         raise InputError("'model_options' apply to a named model; give them to STDEN itself.")
-    if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**63:
-        raise InputError(f"'seed' must be a whole number, 0 or more (got {seed!r}).")
+    if not isinstance(options, Mapping | None):
+        raise InputError(f"'model_options' must map names to values (got {options!r}).")
+    check_counts(**counts)
+
+
+def check_counts(**counts: Any) -> None:
+    for name, value in counts.items():
+        if not isinstance(value, Integral) or not 0 <= int(value) < 2**63:
+            raise InputError(f"{name!r} must be a whole number, 0 or more (got {value!r}).")
 
 
 def check_trainable(dataset: FlowDataset) -> None:

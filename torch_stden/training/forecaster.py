@@ -52,7 +52,9 @@ class Forecaster:
         halo: int = 2,
         **options: Any,
     ) -> None:
-        choices.check_settings(model, model_options, seed)
+        choices.check_settings(
+            model, model_options, seed=seed, halo=halo, patch_edges=patch_edges or 0
+        )
         if "max_epochs" in options:
             options["epochs"] = options.pop("max_epochs")
         self._model, self._model_options = model, dict(model_options or {})
@@ -131,9 +133,14 @@ class Forecaster:
         return self
 
     @property
+    def predictor(self) -> Predictor:
+        """Forecasts a ``dataset.batch(...)`` as tensors in real units, without any table."""
+        return self._state[0]
+
+    @property
     def model(self) -> STDEN:
         """The trained model. It works in scaled units."""
-        return self._state[0].model
+        return self.predictor.model
 
     @property
     def dataset(self) -> FlowDataset:
@@ -164,7 +171,7 @@ class Forecaster:
             part: ``"train"``, ``"val"``, ``"test"`` or ``"all"``. With timestamps, the parts are
                 periods of the training data, and all that is later counts as test. Defaults to
                 the test part; for training data that has none, to the validation part.
-            transform: Edits each batch, in real units, before the model sees it. The targets and
+            transform: Edits each batch's series, in real units, before the model sees it. The targets and
                 the baselines are those of the unedited batch.
             batch_size: Windows per batch; the scores do not depend on it.
         """
@@ -183,7 +190,7 @@ class Forecaster:
         """Forecasts the steps after the data ends, a row per edge, channel and step.
 
         Args:
-            dataset: Recent flows. A week of them gives the best forecast; fewer work too.
+            dataset: Recent flows. Two weeks of them give the best forecast; fewer work too.
             at: Forecast from the last step at or before this time, and add the ``actual`` values.
                 Without timestamps, a step number.
             max_age: Fail if the newest reading is older than this, such as ``"30min"``.

@@ -46,7 +46,7 @@ class ForecastModule(LightningModule):
         recipe: Recipe,
         *,
         seed: int = 0,
-        patches: dict[str, int] | None = None,
+        patches: dict[str, Any] | None = None,
         checkpoint: Path | None = None,
         identity: dict[str, Any] | None = None,
         verbose: bool = False,
@@ -59,7 +59,7 @@ class ForecastModule(LightningModule):
         self.history: list[dict[str, float]] = []
         self.best: dict[str, Any] = {"val_mae": math.inf, "epoch": 0, "weights": None}
         if any(map(is_lazy, self.model.parameters())):
-            predictor(predictor.move(dataset.batch([0]), next(self.model.parameters()).device))
+            predictor(dataset.batch([0]))
         self.average = [p.detach().clone() for p in self.model.parameters() if recipe.average]
         self.failure: str | None = None
 
@@ -73,12 +73,10 @@ class ForecastModule(LightningModule):
         checkpoint["identity"] = self.identity
 
     def train_dataloader(self) -> WindowLoader:
-        given = self.dataset, self.dataset.windows("train")
-        options = {"batch_size": self.recipe.batch_size, "seed": self.seed, **self._process}
-        if self.patches:
-            self.loader: WindowLoader = PatchLoader(*given, **self.patches, **options)
-        else:
-            self.loader = WindowLoader(*given, shuffle=True, **options)
+        kind: Any = PatchLoader if self.patches else WindowLoader
+        options = {"batch_size": self.recipe.batch_size, "seed": self.seed}
+        options |= self.patches or {"shuffle": True}
+        self.loader = kind(self.dataset, self.dataset.windows("train"), **options, **self._process)
         self.loader.set_epoch(len(self.history))
         return self.loader
 

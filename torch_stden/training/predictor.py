@@ -57,8 +57,9 @@ class Predictor:
 
     @torch.no_grad()
     def __call__(self, batch: Data) -> Prediction:
-        """Forecasts a batch that is on the model's device."""
-        result = self.model.forecast(self.scaler(batch))
+        """Forecasts a batch, on the model's device."""
+        device = next(self.model.parameters()).device
+        result = self.model.forecast(self.scaler(self.move(batch, device)))
         mean = self.scaler.inverse(result.mean.float())
         floor, stretch, scale = (
             value.to(mean, non_blocking=True)
@@ -80,10 +81,12 @@ class Predictor:
         transform: Transform | None = None,
     ) -> Iterator[tuple[StaticBatch, Prediction]]:
         """Yields each batch and its forecasts, on the CPU. ``transform`` edits a copy of it."""
-        device = next(self.model.eval().parameters()).device
+        self.model.eval()
         for batch in WindowLoader(dataset, windows, batch_size or inference_batch(dataset)):
-            given = batch if transform is None else transform(batch.clone())
-            yield batch, Prediction(*(value.cpu() for value in self(self.move(given, device))))
+            given = batch
+            if transform is not None:  # the graph is not copied, so its operators are built once
+                given = transform(batch.clone(*(set(batch.keys()) - set(dataset.graph.keys()))))
+            yield batch, Prediction(*(value.cpu() for value in self(given)))
 
     def calibrate(self, dataset: FlowDataset) -> None:
         """Stretches the intervals until ``TAIL`` of the validation targets lie on each side."""

@@ -3,6 +3,7 @@
 import dataclasses
 import warnings
 from collections.abc import Callable
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -124,7 +125,7 @@ class Reference:
                 k: getattr(ours, k)
                 for k in ("history", "horizon", "channels", "targets", "options")
             },
-            "split": [float(v) if isinstance(v, int | float) else str(v) for v in ours.split],
+            "split": [float(v) if isinstance(v, Real) else str(v) for v in ours.split],
             "holidays": [pd.Timestamp(day).date().isoformat() for day in ours.holidays],
             "start": None if ours.time is None else ours.time[cut].isoformat(),
             "timezone": None if ours.time is None else _zone(ours.time),

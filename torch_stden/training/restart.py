@@ -57,7 +57,7 @@ def load_weights(model: STDEN, weights: dict[str, Any]) -> None:
     except RuntimeError as error:
         raise InputError(
             "The run's weights need the same model, covariates and edge features as it had: "
-            f"{str(error).splitlines()[1].strip()}"
+            f"{str(error).splitlines()[1].strip()[:200]}"
         ) from error
 
 

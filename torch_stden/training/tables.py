@@ -75,7 +75,9 @@ def field_table(
 
 
 def plain_text(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.astype(dict.fromkeys(frame.select_dtypes("category"), str))
+    """Turns categorical columns into text; ``astype(str)`` takes many times as long."""
+    coded = {name: column.cat for name, column in frame.select_dtypes("category").items()}
+    return frame.assign(**{name: ids.categories.take(ids.codes) for name, ids in coded.items()})
 
 
 def _time_columns(
