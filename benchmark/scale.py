@@ -190,7 +190,7 @@ def main():
             sub.add_argument(f"--{name.replace('_', '-')}", type=kind, default=default)
 
     command(flow, edges=1_000_000, repeats=50)
-    command(step, edges=1_000_000, patch_edges=2048, batch_size=32, repeats=40)
+    command(step, edges=1_000_000, patch_edges=2048, batch_size=8, repeats=40)
     command(sydney, network="", days=7, steps=50)
     command(halo, "run", patch_edges=64, widest=8, every=10)
     command(taiwan, device="cpu", patch_edges=128, halo=2, seeds=1, epochs=None)

@@ -31,8 +31,12 @@ def worst_gap(model, dataset, halo):
     for batch in PatchLoader(dataset, [5, 6], patch_edges=30, halo=halo, batch_size=2):
         assert batch.num_nodes < dataset.network.num_nodes
         rows = batch.get("edge_observed", slice(None))
-        whole = model(dataset.batch(batch.window))[:, batch.edge_embedding_id[rows]]
-        gaps.append((model(batch) - whole)[:, batch.edge_seed[rows]].abs().max().item())
+        whole, columns = dataset.batch(batch.window), batch.edge_embedding_id[rows]
+        # A float32 mean rounds differently at another width, which would hide a small gap.
+        torch.testing.assert_close(batch.edge_trend, whole.edge_trend[:, columns])
+        batch.edge_trend = whole.edge_trend[:, columns]
+        gap = model(batch) - model(whole)[:, columns]
+        gaps.append(gap[:, batch.edge_seed[rows]].abs().max().item())
     return max(gaps)
 
 
