@@ -11,6 +11,7 @@ from lightning.pytorch import Callback
 
 from torch_stden import Forecaster
 from torch_stden.data import FlowDataset
+from torch_stden.nn import STDEN
 
 
 class Gradients(Callback):
@@ -31,8 +32,14 @@ def fit(out, devices):
     assert (len(data.windows("train")), len(data.windows("val"))) == (25, 9)
     gradients = Gradients()
     options = {"epochs": 2, "masking": 0, "accelerator": "cpu", "callbacks": gradients}
-    options["model_options"] = {"embedding_dropout": 0}  # each process draws its own noise
-    forecaster = Forecaster(batch_size=8 // devices, devices=devices, **options).fit(data, out)
+    # No dropout, as each process draws its own. No real steps, as Adam magnifies rounding errors.
+    model, options["lr"] = STDEN(**data.model_sizes, embedding_dropout=0), 1e-12
+    torch.manual_seed(0)
+    for parameter in model.parameters():
+        torch.nn.init.normal_(parameter, std=0.1)
+    forecaster = Forecaster(model, batch_size=8 // devices, devices=devices, **options).fit(
+        data, out
+    )
     return forecaster, torch.stack(gradients.steps)
 
 
@@ -43,10 +50,10 @@ def test_two_processes_give_the_gradients_and_metrics_of_one(tmp_path):
     single, expected = fit(None, 1)
     for rank in (0, 1):
         gradients = torch.load(tmp_path / f"gradients{rank}.pt")
-        torch.testing.assert_close(gradients, expected, rtol=1e-3, atol=1e-5)
+        torch.testing.assert_close(gradients, expected, rtol=1e-4, atol=1e-6)
     double = Forecaster.load(tmp_path / "run")
     for column in ("train_loss", "val_mae"):
-        np.testing.assert_allclose(double.history[column], single.history[column], rtol=1e-5)
+        np.testing.assert_allclose(double.history[column], single.history[column], rtol=1e-6)
     for name in ("mae", "rmse", "pinball"):
         assert double.metrics["test"][name] == pytest.approx(single.metrics["test"][name], 1e-4)
     assert sorted(path.name for path in tmp_path.glob("[rs]*")) == ["run", "saved0"]

@@ -220,6 +220,11 @@ def test_bad_settings_are_named(quick, data, options, changes, message):
         quick(**options).fit(data.replace(**changes))
 
 
+def test_bfloat16_trains_about_as_well(quick, trained, data):
+    forecaster = quick(epochs=3, precision="bf16-mixed").fit(data)
+    assert forecaster.metrics["test"]["mae"] == pytest.approx(trained.metrics["test"]["mae"], 0.05)
+
+
 def test_a_large_network_gets_smaller_batches_and_then_patches():
     def plan(edges):
         chain = torch.arange(edges + 1).unfold(0, edges, 1)

@@ -28,6 +28,8 @@ def make_trainer(recipe: Recipe, options: dict[str, Any]) -> Trainer:
             f"{unknown[0]!r} is a setting of neither the recipe ({', '.join(vars(recipe))}) nor "
             "Lightning's Trainer. Settings of the model go in 'model_options'."
         )
+    if str(options.get("precision")).startswith("16"):
+        raise InputError("float16 training is not supported. Use precision='bf16-mixed'.")
     devices = int(os.environ.get("LOCAL_WORLD_SIZE", 1))  # set by torchrun
     settings = {
         "accelerator": "cuda" if torch.cuda.is_available() else "cpu",

@@ -171,8 +171,8 @@ class Forecaster:
             part: ``"train"``, ``"val"``, ``"test"`` or ``"all"``. With timestamps, the parts are
                 periods of the training data, and all that is later counts as test. Defaults to
                 the test part; for training data that has none, to the validation part.
-            transform: Edits each batch's series, in real units, before the model sees it. The targets and
-                the baselines are those of the unedited batch.
+            transform: Edits each batch's series, in real units, before the model sees them. The
+                targets and baselines are those of the unedited batch.
             batch_size: Windows per batch; the scores do not depend on it.
         """
         from .evaluation import score

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 from lightning.pytorch import LightningModule
+from lightning.pytorch.plugins import Precision
+from lightning.pytorch.utilities import GradClipAlgorithmType
 from torch import Tensor
 from torch.nn.parameter import is_lazy
 from torch.optim.swa_utils import get_ema_multi_avg_fn
@@ -95,6 +97,14 @@ class ForecastModule(LightningModule):
         steps = math.ceil(self.trainer.estimated_stepping_batches / self.recipe.epochs)
         optimizer, scheduler = self.recipe.optimizer(self.model, steps)
         return [optimizer], [{"scheduler": scheduler, "interval": "step"}]
+
+    def configure_gradient_clipping(self, optimizer: Any, **clipping: Any) -> None:  # type: ignore[override]
+        # Under autocast Lightning refuses to clip for a fused optimiser, though bf16 has no scaler.
+        limit, algorithm = clipping["gradient_clip_val"], clipping["gradient_clip_algorithm"]
+        plugin = self.trainer.precision_plugin
+        Precision.clip_gradients(
+            plugin, optimizer, limit or 0, algorithm or GradClipAlgorithmType.NORM
+        )
 
     def on_train_start(self) -> None:
         self._weights = list(self.model.parameters())

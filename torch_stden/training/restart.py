@@ -66,7 +66,11 @@ def identity(dataset: FlowDataset, **settings: Any) -> dict[str, Any]:
     checksum = zlib.crc32(repr((dataset.ids, dataset.targets, dataset.holidays)).encode())
     for block in column_blocks(dataset.flow):
         checksum = zlib.crc32(np.ascontiguousarray(dataset.flow[:, block]).data, checksum)
-    checksum = zlib.crc32(dataset.network.edge_index.numpy().data, checksum)
+    others = [value.numpy() for value in dataset.graph.values() if torch.is_tensor(value)]
+    if dataset.covariates is not None:
+        others.append(pd.util.hash_pandas_object(dataset.covariates).to_numpy())
+    for values in others:
+        checksum = zlib.crc32(values.tobytes(), checksum)
     start = None if dataset.time is None else dataset.time[0]
     data = {"data checksum": checksum, "start": start, "split": dataset.windows("val")}
     return json.loads(json.dumps(data | settings, default=str))
