@@ -14,11 +14,11 @@ class Calendar:
     """Maps step numbers, also those before and after the data, to times and kinds of day."""
 
     def __init__(self, time: pd.DatetimeIndex, holidays: Iterable[Any] = ()) -> None:
-        if len(time) < 2:
-            raise InputError("'time' needs at least two steps")
+        if len(time) < 2 and time.freq is None:
+            raise InputError("'time' needs at least two steps, or a 'freq'")
         gaps = time[1:] - time[:-1]
         self.start: pd.Timestamp = time[0]
-        self.step: pd.Timedelta = gaps[0]
+        self.step: pd.Timedelta = gaps[0] if len(gaps) else time[0] + time.freq - time[0]
         uneven = np.flatnonzero((gaps != self.step) | (gaps <= pd.Timedelta(0)))
         if len(uneven):
             raise InputError(
