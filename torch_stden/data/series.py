@@ -33,6 +33,13 @@ def column_blocks(series: np.ndarray) -> Iterator[slice]:
 def take_rows(table: np.ndarray, rows: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
     """Copies ``table[rows]``, with NaN for the rows that it does not have."""
     inside = rows.clip(0, len(table) - 1)
-    values = np.asarray(table[inside] if columns is None else table[inside[..., None], columns])
+    if columns is None:
+        values = np.asarray(table[inside])
+    else:  # row by row is several times faster than indexing rows and columns at once
+        distinct, position = np.unique(inside, return_inverse=True)
+        values = np.empty((len(distinct), len(columns), *table.shape[2:]), table.dtype)
+        for out, row in zip(values, distinct, strict=True):
+            out[:] = table[row].take(columns, 0)
+        values = values[position.reshape(rows.shape)]
     values[inside != rows] = np.nan
     return values
