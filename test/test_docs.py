@@ -8,7 +8,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
-ANY_CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
+ANY_CODE = re.compile(r"```.*?```|`[^`\n]*`|\n    [^\n]*", re.DOTALL)
 
 
 def read(page):
