@@ -93,30 +93,9 @@ def test_early_stopping_keeps_the_best_epoch(quick, data):
         for parameter in model.parameters():
             parameter.data.add_(0.3).requires_grad_(False)
 
-    options = {"epochs": 9, "patience": 2, "average": 0, "callbacks": AtEpoch(2, spoil)}
+    options = {"epochs": 9, "patience": 2, "callbacks": AtEpoch(2, spoil)}
     forecaster = quick(**options).fit(data)
     assert forecaster.history.epoch.tolist() == [1, 2, 3]
-    assert forecaster.evaluate(part="val")["val"]["mae"] == pytest.approx(
-        forecaster.history.val_mae[0]
-    )
-
-
-def test_the_weight_average_is_what_is_validated_and_kept(quick, data):
-    steps = []
-
-    class Record(Callback):
-        def on_train_batch_start(self, trainer, module, *args):
-            steps.append(torch.nn.utils.parameters_to_vector(module.model.parameters()).detach())
-
-        def on_train_batch_end(self, trainer, module, *args):
-            self.on_train_batch_start(trainer, module)
-
-    forecaster = quick(average=0.3, callbacks=[Record()]).fit(data)
-    expected = steps[0]
-    for step, weights in enumerate(steps[1::2]):
-        expected = weights.lerp(expected, min(0.3, step / (step + 9)))
-    kept = torch.nn.utils.parameters_to_vector(forecaster.model.parameters())
-    torch.testing.assert_close(kept, expected)
     assert forecaster.evaluate(part="val")["val"]["mae"] == pytest.approx(
         forecaster.history.val_mae[0]
     )
@@ -133,9 +112,7 @@ def test_divergence_stops_and_keeps_the_best_weights(quick, data, tmp_path, faul
         quick(callbacks=AtEpoch(1, fault)).fit(data)
 
 
-@pytest.mark.parametrize(
-    "options", [{"average": 0.9}, {"patch_edges": 2}, {"model": "published"}], ids=str
-)
+@pytest.mark.parametrize("options", [{}, {"patch_edges": 2}, {"model": "published"}], ids=str)
 def test_a_resumed_run_ends_as_an_uninterrupted_one(quick, data, tmp_path, options):
     options = {"epochs": 3, "model_options": {"ode_method": "euler"}, **options}
     with pytest.raises(Killed):
@@ -245,7 +222,7 @@ def test_the_graph_moves_to_the_device_once(data):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_run_from_a_gpu_forecasts_alike_on_the_cpu(quick, data, tmp_path):
-    options = {"epochs": 2, "accelerator": "gpu", "average": 0.9}
+    options = {"epochs": 2, "accelerator": "gpu"}
     with pytest.raises(Killed):
         quick(**options, callbacks=AtEpoch(2, kill)).fit(data, tmp_path)
     forecaster = quick(**options).fit(data, tmp_path, resume=True)

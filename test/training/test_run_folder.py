@@ -72,7 +72,7 @@ def test_custom_parts_load_into_a_given_model(quick, data, tmp_path):
     def build():
         return STDEN(**data.model_sizes, latent_dim=4, ode_func=GCNConv(-1, 4))
 
-    forecaster = quick(build(), average=0.9).fit(data, tmp_path)
+    forecaster = quick(build()).fit(data, tmp_path)
     with pytest.raises(InputError, match="custom model parts"):
         Forecaster.load(tmp_path)
     with pytest.raises(InputError, match="need the same model"):

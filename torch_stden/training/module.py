@@ -11,7 +11,6 @@ from lightning.pytorch.plugins import Precision
 from lightning.pytorch.utilities import GradClipAlgorithmType
 from torch import Tensor
 from torch.nn.parameter import is_lazy
-from torch.optim.swa_utils import get_ema_multi_avg_fn
 from tqdm import tqdm
 
 from ..data import FlowDataset, StaticBatch
@@ -62,11 +61,10 @@ class ForecastModule(LightningModule):
         self.best: dict[str, Any] = {"val_mae": math.inf, "epoch": 0, "weights": None}
         if any(map(is_lazy, self.model.parameters())):
             predictor(dataset.batch([0]))
-        self.average = [p.detach().clone() for p in self.model.parameters() if recipe.average]
         self.failure: str | None = None
 
     def get_extra_state(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("history", "best", "average", "failure")}
+        return {name: getattr(self, name) for name in ("history", "best", "failure")}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -106,10 +104,6 @@ class ForecastModule(LightningModule):
             plugin, optimizer, limit or 0, algorithm or GradClipAlgorithmType.NORM
         )
 
-    def on_train_start(self) -> None:
-        self._weights = list(self.model.parameters())
-        self.average = [value.to(self.device) for value in self.average]
-
     def on_train_epoch_start(self) -> None:
         entropy = [self.seed, len(self.history), self.global_rank]
         torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
@@ -125,7 +119,7 @@ class ForecastModule(LightningModule):
                 self.failure = str(error)
         if loss is None:
             # The other processes wait for a gradient; NaN tells them that this one has failed.
-            loss = sum(p.sum() for p in self._weights) * torch.tensor(
+            loss = sum(p.sum() for p in self.parameters()) * torch.tensor(
                 math.nan if self.failure else 0.0
             )
         if self.trainer.world_size > 1:
@@ -136,16 +130,6 @@ class ForecastModule(LightningModule):
         self._loss += loss.detach()
         self._steps += 1
         return loss
-
-    def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
-        super().optimizer_step(*args, **kwargs)
-        if self.average:
-            # The warm-up lets a short run forget its first weights.
-            decay = min(self.recipe.average, self.global_step / (self.global_step + 9))
-            get_ema_multi_avg_fn(decay)(self.average, self._weights, None)
-
-    def on_validation_start(self) -> None:
-        self._swap_average()
 
     def validation_step(self, batch: StaticBatch, index: int) -> None:
         forecast = torch.full_like(batch.edge_target, math.nan)
@@ -169,9 +153,6 @@ class ForecastModule(LightningModule):
             weights = {k: v.to("cpu", copy=True) for k, v in self.model.state_dict().items()}
             self.best = {"val_mae": self._val_mae, "epoch": len(self.history) + 1}
             self.best["weights"] = weights
-
-    def on_validation_end(self) -> None:
-        self._swap_average()
 
     def on_train_epoch_end(self) -> None:
         loss = float(self.trainer.strategy.reduce(self._loss, reduce_op="mean")) / self._steps
@@ -201,10 +182,3 @@ class ForecastModule(LightningModule):
             return self.trainer.save_checkpoint(path, weights_only=False)  # only takes part
         with atomic_path(path) as partial:
             return self.trainer.save_checkpoint(partial, weights_only=False)
-
-    @torch.no_grad()
-    def _swap_average(self) -> None:
-        for weight, average in zip(self.model.parameters(), self.average, strict=False):
-            held = weight.clone()
-            weight.copy_(average)
-            average.copy_(held)

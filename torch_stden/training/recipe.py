@@ -32,7 +32,6 @@ class Recipe:
         weight_decay: AdamW's weight decay.
         clip: The largest gradient norm.
         patience: Epochs without a better validation MAE before training stops.
-        average: The decay of a moving average of the weights, or 0 for none.
         masking: The share of training windows from which inputs are removed at random.
         published: Whether to use the paper's optimiser, schedule and loss.
     """
@@ -43,7 +42,6 @@ class Recipe:
     weight_decay: float = 0.1
     clip: float = 1.0
     patience: int = 20
-    average: float = 0.0
     masking: float = 0.4
     published: bool = False
 
@@ -60,9 +58,7 @@ class Recipe:
             raise InputError(f"there is no training setting {name!r}; there are {names}")
         recipe = cls()
         if getattr(model, "is_published", False):
-            recipe = cls(
-                100, 32, lr=0.01, weight_decay=0, clip=5, average=0, masking=0, published=True
-            )
+            recipe = cls(100, 32, lr=0.01, weight_decay=0, clip=5, masking=0, published=True)
         return replace(recipe, **overrides)
 
     def optimizer(
