@@ -101,7 +101,13 @@ def noise_dataset(name: str) -> FlowDataset:
     return FlowDataset(flow, Network(graph(name)), time=time)
 
 
-def default(name: str, args: argparse.Namespace, preset: str = "default", pyg: bool = False) -> Job:
+def default(
+    name: str,
+    args: argparse.Namespace,
+    preset: str = "default",
+    pyg: bool = False,
+    **overrides: Any,
+) -> Job:
     torch.manual_seed(0)
     dataset = noise_dataset(name)
     batch = (
@@ -111,7 +117,8 @@ def default(name: str, args: argparse.Namespace, preset: str = "default", pyg: b
     model = STDEN(preset=preset, **dataset.model_sizes).to(args.device)
     if args.compile:
         model.compile()
-    return training_step(model, partial(Recipe.for_model(model).loss, model, batch, dataset.scaler))
+    recipe = Recipe.for_model(model, **overrides)
+    return training_step(model, partial(recipe.loss, model, batch, dataset.scaler))
 
 
 def report(work: str, theirs: float, ours: float, unit: str = "ms", note: str = "") -> float:
@@ -127,19 +134,18 @@ def against_baseline(work: str, name: str, batch: int, train: bool, args: Any) -
     return report(f"{work}, batch {batch}, {name}", *times, note=note)
 
 
-def steps(args: Any, train: bool) -> None:
+def steps(args: Any, train: bool, batch: int = 32) -> None:
     work = "Training step" if train else "Inference"
-    ratios = {name: against_baseline(work, name, 32, train, args) for name in args.graphs}
+    ratios = {name: against_baseline(work, name, batch, train, args) for name in args.graphs}
     large = [ratio for name, ratio in ratios.items() if graph(name).size(1) >= 400]
     print(
-        f"| {work}, geometric mean from 400 edges | | | {statistics.geometric_mean(large):.2f} | |"
+        f"| {work}, batch {batch}, geometric mean from 400 edges | | | {statistics.geometric_mean(large):.2f} | |"
     )
 
 
 def single(args: Any) -> None:
-    for name in args.graphs:
-        against_baseline("Training step", name, 1, True, args)
-        against_baseline("Inference", name, 1, False, args)
+    steps(args, train=True, batch=1)
+    steps(args, train=False, batch=1)
 
 
 def memory(args: Any) -> None:
@@ -155,7 +161,7 @@ def default_step(args: Any) -> None:
 
 def batches(args: Any) -> None:
     for preset in ("default", "published"):
-        jobs = [default("Taiwan", args, preset, pyg) for pyg in (True, False)]
+        jobs = [default("Taiwan", args, preset, pyg, masking=0) for pyg in (True, False)]
         report(f"PyG Batch against static batch, {preset}", *interleaved(jobs, args.seconds))
 
 

@@ -18,7 +18,7 @@ for filter_type in ("unkP", "IncP", "continuity", "default"):
     print(f"{filter_type:<12}{forecaster.metrics['test']['mae']:.2f}")
 print(f"A gradient can explain {forecaster.metrics['gradient_share']:.0%} of this flow.\n")
 
-model = forecaster.model.double().eval()
+model = forecaster.model.cpu().double().eval()
 batch = dataset.scaler(dataset.batch(dataset.windows("test")[:32]))
 
 

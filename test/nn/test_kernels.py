@@ -11,10 +11,10 @@ def small_blocks(monkeypatch):
         monkeypatch.setattr(module, "block_rows", lambda *_: 3)
 
 
-@pytest.mark.parametrize("steps", [1, 4])
-def test_blocked_gru_equals_torch(steps):
+@pytest.mark.parametrize(("steps", "rows"), [(1, 7), (4, 7), (4, 3)])
+def test_blocked_gru_equals_torch(steps, rows):
     layer = torch.nn.GRU(2, 5).double()
-    x = torch.randn(steps, 7, 2).double().requires_grad_()
+    x = torch.randn(steps, rows, 2).double().requires_grad_()
     results = []
     for state in (gru.last_state(layer, x), layer(x)[1][0]):
         results.append((state, *torch.autograd.grad(state.cos().sum(), [x, *layer.parameters()])))

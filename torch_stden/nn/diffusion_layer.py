@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,7 +9,6 @@ from torch_geometric.utils import is_sparse, to_edge_index
 
 from ..utils import InputError, Supports, random_walk_weights
 from ..utils.cache import GraphCache
-from ..utils.chebyshev import Hop
 from ..utils.checks import check_graph
 from .diffusion_linear import DiffusionLinear
 
@@ -61,7 +61,7 @@ class DiffusionLayer(MessagePassing):
             return self._cache.get(_random_walks, *arguments)
         return _random_walks(*arguments[0], *arguments[1:])
 
-    def hop(self, supports: Supports) -> Hop:
+    def hop(self, supports: Supports) -> Callable[[Tensor], Tensor]:
         """The sparse product, unless an explainer or a hook needs to see the messages."""
         watched = (
             self.explain

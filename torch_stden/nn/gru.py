@@ -16,13 +16,13 @@ _sigmoid_backward = torch.ops.aten.sigmoid_backward.grad_input
 def last_state(gru: torch.nn.GRU, x: Tensor) -> Tensor:
     """``gru(x)[1][0]`` for ``x`` of shape ``[steps, rows, channels]``.
 
-    On a CPU it works through blocks of rows that fit the cache, and stores no activations: the
-    backward pass computes each block's again.
+    On a CPU it works through blocks of rows that fit the cache. Unless there is only one, it
+    stores no activations, and the backward pass computes each block's again.
     """
     with torch.autocast(x.device.type, enabled=False):
         if not x.is_cpu or x.size(1) == 0:
             return gru(x)[1][0]
-        return _BlockedGRU.apply(F.pad(x, (0, 1), value=1), *_fold(gru))
+        return _BlockedGRU.apply(F.pad(x, (0, 1), value=1), *_fold(gru), torch.is_grad_enabled())
 
 
 def _fold(gru: Any) -> tuple[Tensor, Tensor]:
@@ -59,23 +59,25 @@ def _run(x: Tensor, weight: Tensor, new_weight: Tensor, tape: list | None = None
 
 class _BlockedGRU(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, new_weight: Tensor) -> Tensor:
+    def forward(ctx: Any, x: Tensor, weight: Tensor, new_weight: Tensor, training: bool) -> Tensor:
         ctx.save_for_backward(x, weight, new_weight)
-        ctx.rows = block_rows(x[0], len(weight))
-        states = [_run(block, weight, new_weight) for block in x.split(ctx.rows, 1)]
+        ctx.rows = block_rows(x.size(1), len(weight), x)
+        ctx.tape = [] if ctx.rows >= x.size(1) and training else None
+        states = [_run(block, weight, new_weight, ctx.tape) for block in x.split(ctx.rows, 1)]
         return torch.cat(states).mul_(2).sub_(1)
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight, new_weight = ctx.saved_tensors
         size = len(new_weight)
         to_state = weight[:, :size].T.contiguous()
         grad_x = torch.empty_like(x) if ctx.needs_input_grad[0] else None
         grad_weight, grad_new_weight = torch.zeros_like(weight), torch.zeros_like(new_weight.T)
         for start in range(0, x.size(1), ctx.rows):
-            block, tape = slice(start, start + ctx.rows), []  # type: ignore[var-annotated]
-            _run(x[:, block], weight, new_weight, tape)
+            block, tape = slice(start, start + ctx.rows), ctx.tape or []
+            if not tape:
+                _run(x[:, block], weight, new_weight, tape)
             grad_state = 2 * grad[block]
             for step in reversed(range(len(x))):
                 rows, gates, new = tape.pop()
@@ -94,4 +96,4 @@ class _BlockedGRU(torch.autograd.Function):
                     grad_x[step, block] = gates @ weight[:, size:] + grad_new @ new_weight
                 if step:
                     grad_state = linear(gates, to_state).add_(kept)
-        return grad_x, grad_weight, grad_new_weight.T
+        return grad_x, grad_weight, grad_new_weight.T, None

@@ -106,7 +106,8 @@ class ODEFunc(DiffusionLayer):
         self.out.materialize(self.gen_dim, x.size(-1))
         if self.gate is not None:
             self.gate.materialize(x.size(-1), x.size(-1))
-        return self._network(self.hop(supports))
+        hop = self.hop(supports)
+        return self._network(supports.stacked(self.K) if hop is supports else hop)
 
     def _continuity(self, x: Tensor, supports: Supports, log_phi: OptTensor) -> Field:
         hop = self.hop(supports.unweighted())

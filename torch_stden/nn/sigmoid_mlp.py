@@ -15,11 +15,12 @@ def sigmoid_mlp(
     of rows and never stored: the backward pass computes it again.
     """
     arguments = weight_in, bias_in, weight_out, bias_out
-    rows, width = x.flatten(0, -2), len(weight_in)
-    plain = torch.compiler.is_compiling() or torch.is_autocast_enabled(x.device.type)
-    if plain or width <= x.size(-1) or block_rows(rows, width) >= len(rows):
+    width, inputs = weight_in.shape
+    rows = x.numel() // inputs
+    plain = width <= inputs or torch.compiler.is_compiling() or block_rows(rows, width, x) >= rows
+    if plain or torch.is_autocast_enabled(x.device.type):
         return _mlp(x, *arguments)
-    return _Blockwise.apply(rows, *arguments).view(*x.shape[:-1], -1)
+    return _Blockwise.apply(x.flatten(0, -2), *arguments).view(*x.shape[:-1], -1)
 
 
 def _mlp(x: Tensor, w_in: Tensor, b_in: Tensor, w_out: Tensor, b_out: Tensor) -> Tensor:
@@ -35,7 +36,7 @@ class _Blockwise(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, *parameters: Tensor) -> Tensor:
         ctx.save_for_backward(x, *parameters)
-        ctx.rows = block_rows(x, len(parameters[0]))
+        ctx.rows = block_rows(len(x), len(parameters[0]), x)
         return torch.cat([_mlp(block, *parameters) for block in x.split(ctx.rows)])
 
     @staticmethod

@@ -106,6 +106,8 @@ def remove_inputs(batch: Data, share: float) -> Data:
     A ``share`` of the windows lose up to half of their inputs. In every window, 4% of the edges
     lose their history. Half of those, and a tenth of the windows, lose the longer past.
     """
+    if batch.edge_flow.dim() != 4:
+        raise InputError("'masking' needs a static batch, as WindowLoader yields; or set it to 0")
     batch = copy.copy(batch)
     windows, edges = batch.edge_flow.shape[:2]
     draw = partial(torch.rand, device=batch.edge_flow.device)

@@ -14,9 +14,9 @@ def _use_onednn(x: Tensor, outputs: int) -> bool:
     return (
         _ONEDNN
         and not torch.compiler.is_compiling()
+        and x.numel() * outputs >= _ONEDNN_MIN_PRODUCTS
         and x.is_cpu
         and x.dtype == torch.float32
-        and x.numel() * outputs >= _ONEDNN_MIN_PRODUCTS
         and bool(torch.backends.mkldnn.enabled)
     )
 
@@ -32,7 +32,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     A 1x1 convolution is the same product. Dilation does not change it, and makes torch choose
     oneDNN whatever the number of threads.
     """
-    if not _use_onednn(x, len(weight)):
+    if not _use_onednn(x, weight.size(0)):
         return F.linear(x, weight, bias)
     out = F.conv2d(_as_image(x), weight.contiguous().view(*weight.shape, 1, 1), bias, dilation=2)
     return out.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
@@ -46,8 +46,8 @@ def weight_gradient(x: Tensor, grad: Tensor) -> Tensor:
     return torch.nn.grad.conv2d_weight(_as_image(x), shape, _as_image(grad), dilation=2).flatten(1)
 
 
-def block_rows(x: Tensor, width: int) -> int:
-    """How many of ``x``'s rows to take at once, so that ``width`` values a row stay in cache."""
-    limit = max(2**18 * torch.get_num_threads() // width, 1) if x.is_cpu else 2**26 // width
-    blocks = max(-(-len(x) // limit), 1)
-    return max(-(-len(x) // blocks), 1)
+def block_rows(rows: int, width: int, like: Tensor) -> int:
+    """How many of ``rows`` to take at once, so that ``width`` values a row stay in the cache."""
+    values = 2**18 * torch.get_num_threads() if like.is_cpu else 2**26
+    blocks = max(-(-rows * width // values), 1)
+    return max(-(-rows // blocks), 1)

@@ -5,6 +5,7 @@ from torch import Tensor
 from torch_geometric.utils import scatter
 
 from .sparse import sparse_operator, spmm
+from .stacked import StackedTerms, stack_terms
 
 
 def random_walk_weights(
@@ -45,6 +46,7 @@ class Supports:
         col, row = torch.cat([fwd_edge_index, bwd_edge_index + num_nodes], 1)
         value = torch.cat([fwd_edge_weight, bwd_edge_weight])
         self.requires_grad = value.requires_grad
+        self._stacked: dict[int, StackedTerms | None] = {}
         shared_col = torch.cat([fwd_edge_index[0], bwd_edge_index[0]])
         self._from_one = sparse_operator(row, shared_col, value, (2 * num_nodes, num_nodes))
         self._from_two = sparse_operator(row, col, value, (2 * num_nodes, 2 * num_nodes))
@@ -61,6 +63,14 @@ class Supports:
         (fwd, forward), (bwd, backward) = self.directions
         ones = torch.ones_like
         return Supports(fwd, ones(forward), bwd, ones(backward), self.num_nodes)
+
+    def stacked(self, order: int) -> "StackedTerms | Supports":
+        """The fastest form for diffusing to ``order`` many times."""
+        if self.requires_grad or torch.compiler.is_compiling():
+            return self
+        if order not in self._stacked:
+            self._stacked[order] = stack_terms(self.directions, self.num_nodes, order)
+        return self._stacked[order] or self
 
     @cached_property
     def transposed(self) -> "Supports":
