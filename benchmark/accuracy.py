@@ -33,7 +33,7 @@ VARIANTS = {  # the model's options, and the training options
     "no-profile": ({"context_dim": 0}, {}),
     **{name: ({"filter_type": name}, {}) for name in ("IncP", "unkP", "continuity")},
     "larger": (LARGER, {"epochs": 20, "weight_decay": 0.15}),
-    "published": ({"preset": "published"}, {"epochs": 3}),
+    "published": ({"preset": "published"}, {"epochs": 1}),
 }
 
 

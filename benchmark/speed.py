@@ -138,9 +138,8 @@ def steps(args: Any, train: bool, batch: int = 32) -> None:
     work = "Training step" if train else "Inference"
     ratios = {name: against_baseline(work, name, batch, train, args) for name in args.graphs}
     large = [ratio for name, ratio in ratios.items() if graph(name).size(1) >= 400]
-    print(
-        f"| {work}, batch {batch}, geometric mean from 400 edges | | | {statistics.geometric_mean(large):.2f} | |"
-    )
+    mean = statistics.geometric_mean(large)
+    print(f"| {work}, batch {batch}, geometric mean from 400 edges | | | {mean:.2f} | |")
 
 
 def single(args: Any) -> None:

@@ -1,7 +1,7 @@
 import copy
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -78,7 +78,7 @@ class FlowDataset(Dataset):
         self.covariates, self.holidays = covariates, tuple(holidays)
         self.history, self.horizon, self.split = int(history), int(horizon), tuple(split)
         self.options = dict(options or {})
-        self._given = {"scaler": scaler, "profile": profile}
+        self._given: dict[str, Any] = {"scaler": scaler, "profile": profile}
         self._check()
         if (self.observed.diff() < 0).any():  # columns follow the order of the edges
             self.observed, order = self.observed.sort()
@@ -244,12 +244,12 @@ class FlowDataset(Dataset):
         usual = self._take(self._cross_fitted, fold * len(table) + rows, columns)
         later = ~training.reshape(-1)
         if later.any():
-            usual[later] = self._take(table, rows[later], columns)
+            usual[torch.from_numpy(later)] = self._take(table, rows[later], columns)
         return usual
 
     @cached_property
     def _cross_fitted(self) -> np.ndarray:
-        return self.profile.cross_fit(self.flow[: self.train_steps], self.calendar)
+        return self.profile.cross_fit(self.flow[: self.train_steps], cast(Calendar, self.calendar))
 
     def _take(self, table: np.ndarray, rows: np.ndarray, columns: Any) -> Tensor:
         values = take_rows(table, rows, None if columns is None else np.asarray(columns))

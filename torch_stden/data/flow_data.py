@@ -32,7 +32,7 @@ class _Derived(ABCMeta):
 
 
 @cache
-def flow_class(base: type) -> type:
+def flow_class(base: Any) -> Any:
     """The class that batches like :class:`FlowData` and is otherwise ``base``."""
     if issubclass(base, FlowData):
         return base

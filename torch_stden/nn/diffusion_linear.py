@@ -39,7 +39,7 @@ class DiffusionLinear(Module):
             with torch.inference_mode(False):
                 self.weight.materialize((2 * self.K + 1, out_channels, in_channels))
                 if isinstance(self.bias, UninitializedParameter):
-                    self.bias.materialize(out_channels)
+                    self.bias.materialize((out_channels,))
                 self.reset_parameters()
 
     def reset_parameters(self) -> None:

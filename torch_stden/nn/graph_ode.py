@@ -183,7 +183,7 @@ class GraphODE(Module):
 
     def _sources(self, inputs: list[Any]) -> list[Tensor]:
         """Every tensor that the function depends on, since the adjoint skips all others."""
-        tensors = [*self.func.parameters()]
+        tensors: list[Any] = [*self.func.parameters()]
         for value in inputs:
             if isinstance(value, Supports):
                 tensors += [weight for _, weight in value.directions]

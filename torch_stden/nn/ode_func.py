@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -119,7 +119,7 @@ class ODEFunc(DiffusionLayer):
         # tanh(x) = 2 sigmoid(2x) - 1 is several times faster; the factors go into the weights.
         K, squash = self.K, self.filter_type != "unkP"
         *early, last = [(layer.after_diffusion(), layer.bias) for layer in self.hidden]
-        weight, bias = self.out.before_diffusion()
+        weight, bias = cast(tuple[Tensor, Tensor], self.out.before_diffusion())
         scale = 2 if squash else 1
         mlp = (2 * last[0], 2 * last[1], 2 * scale * weight, scale * (bias - weight.sum(1)))
         gate = None if self.gate is None else (self.gate.after_diffusion(), self.gate.bias)

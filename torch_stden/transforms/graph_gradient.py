@@ -24,5 +24,5 @@ class GraphGradient(BaseTransform):
         data.grad_edge_index, data.grad_edge_weight = gradient_entries(data.edge_index)
         if not isinstance(data, Batch):
             # Data would store a plain assignment as one more attribute.
-            object.__setattr__(data, "__class__", flow_class(type(data)))
+            object.__setattr__(data, "__class__", flow_class(data.__class__))
         return data

@@ -49,8 +49,8 @@ def _contract(y: Tensor, hop: Hop, order: int, node_dim: int) -> Tensor:
         total = spmm(hop.wide, terms.flatten(0, 1))
     else:
         own, *pairs = terms.split_with_sizes([1] + [2] * order)
-        current, later = pairs.pop(), None
-        for pair in reversed(pairs):
+        current, later = pairs[-1], None
+        for pair in reversed(pairs[:-1]):
             pair = pair if later is None else pair - later
             current, later = torch.add(pair, hop(current), alpha=2), current
         forward, backward = (hop(current) if later is None else hop(current) - later).unbind()

@@ -3,6 +3,7 @@
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.grad import conv2d_weight
 
 _ONEDNN = torch.backends.mkldnn.is_available() and (
     torch.backends.cpu.get_cpu_capability() == "AVX512"
@@ -43,7 +44,7 @@ def weight_gradient(x: Tensor, grad: Tensor) -> Tensor:
     if not _use_onednn(x, grad.size(1)):
         return grad.T @ x
     shape = (grad.size(1), x.size(1), 1, 1)
-    return torch.nn.grad.conv2d_weight(_as_image(x), shape, _as_image(grad), dilation=2).flatten(1)
+    return conv2d_weight(_as_image(x), shape, _as_image(grad), dilation=2).flatten(1)
 
 
 def block_rows(rows: int, width: int, like: Tensor) -> int:
