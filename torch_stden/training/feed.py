@@ -27,6 +27,18 @@ def issue(
     return data, step - data.history + 1, reference.clock(given)
 
 
+def warn_if_short(reference: Reference, feed: FlowDataset, window: int) -> None:
+    """Says when a model that has learnt to read the week before is given less."""
+    week, steps = pd.Timedelta(days=7), window + feed.history
+    trained_on = reference.dropped + reference.val.start
+    if feed.step is not None and steps * feed.step < week < trained_on * feed.step:
+        warnings.warn(
+            f"The flows reach back only {steps} steps. The model also reads the day and the week "
+            "before, so give it eight days or more for its best forecast.",
+            stacklevel=3,
+        )
+
+
 def _issue_step(feed: FlowDataset, at: Any, dropped: int) -> int:
     """The last step at or before ``at``: a time, or a step number for data without times."""
     last = len(feed.flow) - 1

@@ -197,6 +197,8 @@ class Forecaster:
         """
         predictor, reference = self._state
         data, window, clock = feed.issue(reference, dataset, at, max_age)
+        if not self.model.is_published:
+            feed.warn_if_short(reference, data, window)
         table = tables.forecast_table(data, [window], predictor.run(data, [window]), clock)
         return tables.plain_text(table if at is not None else table.drop(columns="actual"))
 
