@@ -46,6 +46,8 @@ def test_a_short_feed_counts_the_earlier_steps_as_missing(trained, data):
     with pytest.warns(UserWarning, match="latest data is missing"):
         short, padded = trained.predict(tail(data, 2)), trained.predict(data.replace(flow=flow))
     pd.testing.assert_frame_equal(short, padded)
+    with pytest.warns(UserWarning, match="reach back only 24 steps"):
+        trained.predict(tail(data, 24))
     enough = tail(data, data.lookback + data.history)
     pd.testing.assert_frame_equal(trained.predict(enough), trained.predict(data))
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import Module
 from torch.optim.lr_scheduler import LambdaLR, LRScheduler
 from torch_geometric.data import Data
 
 from ..data import Scaler
+from ..nn import STDEN
 from ..nn.results import QUANTILES
 from ..utils import InputError
 from ..utils.missing import zero_filled
@@ -51,18 +51,18 @@ class Recipe:
                 raise InputError(f"'{name}' must be positive (got {getattr(self, name)!r})")
 
     @classmethod
-    def for_model(cls, model: Module, **overrides: Any) -> "Recipe":
+    def for_model(cls, model: STDEN, **overrides: Any) -> "Recipe":
         """The recipe that suits ``model``, with ``overrides`` applied."""
         names = [field.name for field in fields(cls)]
         for name in overrides.keys() - names:
             raise InputError(f"there is no training setting {name!r}; there are {names}")
         recipe = cls()
-        if getattr(model, "is_published", False):
+        if model.is_published:
             recipe = cls(100, 32, lr=0.01, weight_decay=0, clip=5, masking=0, published=True)
         return replace(recipe, **overrides)
 
     def optimizer(
-        self, model: Module, steps_per_epoch: int
+        self, model: STDEN, steps_per_epoch: int
     ) -> tuple[torch.optim.Optimizer, LRScheduler]:
         """The optimiser, and a scheduler to step after every batch."""
         optimizer = torch.optim.AdamW(
@@ -81,10 +81,11 @@ class Recipe:
 
         return optimizer, LambdaLR(optimizer, factor)
 
-    def loss(self, model: Any, batch: Data, scaler: Scaler) -> Tensor:
+    def loss(self, model: STDEN, batch: Data, scaler: Scaler) -> Tensor:
         """The masked MAE of a scaled batch, plus the pinball loss of the model's interval."""
         batch = remove_inputs(batch, self.masking) if self.masking else batch
-        flow, widths = model.decode(batch) if hasattr(model, "decode") else (model(batch), None)
+        flow, widths = model.decode(batch)
+        # The copy takes the forecast's memory layout, which speeds up all that follows.
         target, observed = zero_filled(
             torch.empty_like(flow, dtype=batch.edge_target.dtype).copy_(batch.edge_target)
         )
