@@ -59,7 +59,7 @@ def test_scaler_and_profile_are_fitted_on_training_steps():
     train = pd.DataFrame(dataset.flow[..., 0], dataset.time)[: dataset.train_steps]
     assert dataset.scaler.mean.item() == pytest.approx(np.nanmean(train), abs=1e-6)
     assert dataset.scaler.std.item() == pytest.approx(np.nanstd(train))
-    median = train.groupby([train.index.weekday >= 5, train.index.hour]).median()
+    median = train.groupby([train.index.day_of_week >= 5, train.index.hour]).median()
     np.testing.assert_allclose(dataset.profile.median[..., 0], median, atol=1e-6)
     scaled = dataset.scaler(dataset[3])
     assert_close(dataset.scaler.inverse(scaled.edge_target), dataset[3].edge_target, equal_nan=True)
@@ -110,7 +110,7 @@ def test_context_and_trend_are_earlier_deviations():
 
 def test_the_calendar_follows_the_wall_clock_and_holidays():
     time = make(tz="Europe/Oslo").time  # the clocks change on 31 March
-    day_off = (time.weekday >= 5) | (time.day == 6) | (time.day == 1)
+    day_off = (time.day_of_week >= 5) | (time.day == 6) | (time.day == 1)
     flow = np.repeat(np.float32(time.hour + 100 * day_off)[:, None], 3, 1)
     dataset = make(flow=flow, tz="Europe/Oslo", holidays=["2024-03-06", "2024-04-01"])
     assert dataset.seasonal(np.arange(len(flow)))[..., 0].tolist() == flow.tolist()

@@ -4,7 +4,9 @@ import torch
 
 from torch_stden.data import Scaler, StaticBatch
 from torch_stden.nn import STDEN, Decoding
-from torch_stden.training.recipe import Recipe, remove_inputs
+from torch_stden.training import recipe as recipes
+from torch_stden.training.masking import remove_inputs
+from torch_stden.training.recipe import Recipe
 
 SCALER = Scaler(torch.zeros(1), torch.full((1,), 10.0), torch.zeros(0), torch.ones(0))
 
@@ -15,7 +17,8 @@ class Fixed:
 
 
 def batch_of(*targets):
-    return StaticBatch(edge_target=torch.tensor(targets).view(1, -1, 1, 1))
+    values = torch.tensor(targets).view(1, -1, 1, 1)
+    return StaticBatch(edge_flow=values, edge_target=values)
 
 
 def test_the_published_loss_is_the_masked_mae_in_real_units():
@@ -30,6 +33,18 @@ def test_the_interval_loss_is_least_at_the_quantiles():
     model = Fixed(flow, widths.view(2, 1, 1, 1, 1).expand(2, *flow.shape))
     Recipe(masking=0).loss(model, batch, SCALER).backward()
     assert widths.grad.abs().max() < 3e-4
+
+
+def test_a_batch_in_pieces_has_the_same_loss_and_gradient(data, monkeypatch):
+    model = STDEN(**data.model_sizes, embedding_dropout=0).double()
+    batch, results, sizes = data.scaler(data.batch(range(200, 207))), [], []
+    model.encoder.register_forward_pre_hook(lambda _, given: sizes.append(len(given[0].edge_flow)))
+    for rows in (100, 15):
+        monkeypatch.setattr(recipes, "_PIECE_ROWS", rows)
+        loss = Recipe(masking=0).loss(model, batch, data.scaler)
+        results.append((loss, *torch.autograd.grad(3 * loss, model.parameters())))
+    assert sizes == [7, 3, 3, 1]
+    torch.testing.assert_close(*results)
 
 
 def test_the_published_schedule_drives_its_optimiser():

@@ -1,3 +1,4 @@
+import copy
 import copyreg
 from abc import ABCMeta
 from functools import cache
@@ -5,6 +6,11 @@ from typing import Any
 
 import torch
 from torch_geometric.data import Data
+
+_PER_WINDOW = (
+    *("edge_flow", "edge_target", "edge_profile", "edge_trend", "edge_context"),
+    *("timestamp", "covariate", "window"),
+)
 
 
 class FlowData(Data):
@@ -25,6 +31,14 @@ class StaticBatch(FlowData):
     @property
     def num_graphs(self) -> int:
         return len(self.edge_flow)
+
+    def split(self, size: int) -> list["StaticBatch"]:
+        """Batches of at most ``size`` windows, which are views of this one."""
+        pieces = [copy.copy(self) for _ in range(0, max(self.num_graphs, 1), size)]
+        for key in filter(self.__contains__, _PER_WINDOW):
+            for piece, values in zip(pieces, self[key].split(size), strict=True):
+                piece[key] = values
+        return pieces
 
 
 class _Derived(ABCMeta):

@@ -1,8 +1,7 @@
 """How each model is trained: optimiser, schedule, augmentation and loss."""
 
-import copy
+from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
-from functools import partial
 from typing import Any
 
 import torch
@@ -10,15 +9,17 @@ from torch import Tensor
 from torch.optim.lr_scheduler import LambdaLR, LRScheduler
 from torch_geometric.data import Data
 
-from ..data import Scaler
+from ..data import Scaler, StaticBatch
 from ..nn import STDEN
 from ..nn.results import QUANTILES
 from ..utils import InputError
 from ..utils.missing import zero_filled
+from .masking import remove_inputs
 
 _WARM_UP = 0.1
 _MILESTONES = (20, 30, 40, 50)
 _INTERVAL_WEIGHT = 0.2
+_PIECE_ROWS = 2**15  # windows times edges
 
 
 @dataclass(frozen=True)
@@ -82,48 +83,46 @@ class Recipe:
         return optimizer, LambdaLR(optimizer, factor)
 
     def loss(self, model: STDEN, batch: Data, scaler: Scaler) -> Tensor:
-        """The masked MAE of a scaled batch, plus the pinball loss of the model's interval."""
+        """The masked MAE of a scaled batch, plus the pinball loss of the model's interval.
+
+        On a CPU, a large static batch is differentiated a few windows at a time. The gradient is
+        the same, and its tensors stay small enough for the allocator to reuse.
+        """
         batch = remove_inputs(batch, self.masking) if self.masking else batch
+        count = zero_filled(batch.edge_target)[1].sum().clamp(min=1)
+        pieces = [batch]
+        if isinstance(batch, StaticBatch) and count.is_cpu and torch.is_grad_enabled():
+            pieces = batch.split(max(_PIECE_ROWS // batch.edge_target.size(1), 1))
+        losses = (self._total(model, piece, scaler) / count for piece in pieces)
+        return next(losses) if len(pieces) == 1 else _accumulate(losses, model)
+
+    def _total(self, model: STDEN, batch: Data, scaler: Scaler) -> Tensor:
         flow, widths = model.decode(batch)
         # The copy takes the forecast's memory layout, which speeds up all that follows.
-        target, observed = zero_filled(
-            torch.empty_like(flow, dtype=batch.edge_target.dtype).copy_(batch.edge_target)
-        )
+        target = torch.empty_like(flow, dtype=batch.edge_target.dtype).copy_(batch.edge_target)
+        target, observed = zero_filled(target)
         error = target - flow
         loss = error.abs()
         if self.published:  # in real units, which matters beside Adam's large eps
             loss = loss * scaler.std[: flow.size(-1)].to(flow.device, non_blocking=True)
         if widths is not None:
             # The interval fits around the forecast, and does not move it.
-            for excess in (-error.detach() - widths[0], error.detach() - widths[1]):
-                pinball = torch.sub(excess.relu(), excess, alpha=QUANTILES[0])
-                loss = torch.add(loss, pinball, alpha=_INTERVAL_WEIGHT)
-        return (loss * observed).sum() / observed.sum().clamp(min=1)
+            (below, above), error = widths.unbind(), error.detach()
+            outside = (error - above).relu() + (-error - below).relu()
+            pinball = torch.add(outside, below + above, alpha=QUANTILES[0])
+            loss = torch.add(loss, pinball, alpha=_INTERVAL_WEIGHT)
+        return (loss * observed).sum()
 
 
-def remove_inputs(batch: Data, share: float) -> Data:
-    """Imitates outages in a static batch, so that a model learns to forecast through them.
-
-    A ``share`` of the windows lose up to half of their inputs. In every window, 4% of the edges
-    lose their history. Half of those, and a tenth of the windows, lose the longer past.
-    """
-    if batch.edge_flow.dim() != 4:
-        raise InputError("'masking' needs a static batch, as WindowLoader yields; or set it to 0")
-    batch = copy.copy(batch)
-    windows, edges = batch.edge_flow.shape[:2]
-    draw = partial(torch.rand, device=batch.edge_flow.device)
-    rate = (draw(windows, 1) < share) * draw(windows, 1) / 2
-    outage = draw(windows, edges)
-    no_past = ((outage < 0.02) | (draw(windows, 1) < 0.1)).float()
-    rates = {
-        "edge_flow": rate + (outage < 0.04),
-        "edge_context": rate + no_past,
-        "edge_trend": no_past,
-    }
-    for key in filter(batch.__contains__, rates):
-        values = batch[key].movedim(1, -2)  # as the loader lays it out in memory
-        # All windows share one draw per value, which is far cheaper than one each.
-        threshold = rates[key].view(windows, *[1] * (values.dim() - 3), edges, 1)
-        lost = draw(*values.shape[1:-1], 1) < threshold
-        batch[key] = values.masked_fill(lost, torch.nan).movedim(-2, 1)
-    return batch
+def _accumulate(losses: Iterator[Tensor], model: STDEN) -> Tensor:
+    """The sum of ``losses``, with its gradient, freeing each one's graph before making the next."""
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    total, gradients = torch.zeros(()), [torch.zeros_like(weight) for weight in weights]
+    for loss in losses:
+        with torch.autocast("cpu", enabled=False):
+            parts = torch.autograd.grad(loss, weights, materialize_grads=True)
+        for gradient, part in zip(gradients, parts, strict=True):
+            gradient += part
+        total = total + loss.detach()
+    link = torch.stack([(w * g).sum() for w, g in zip(weights, gradients, strict=True)]).sum()
+    return total + (link - link.detach())
