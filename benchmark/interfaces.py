@@ -109,7 +109,7 @@ def time_commands(city, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--sizes", type=int, nargs="+", default=[4, 11], help="junctions a side")
-    parser.add_argument("--days", type=int, default=14)
+    parser.add_argument("--days", type=int, default=31)
     parser.add_argument("--steps", type=int, help="the most training steps in an epoch")
     parser.add_argument("--commands", action=argparse.BooleanOptionalAction, default=True)
     args = parser.parse_args()

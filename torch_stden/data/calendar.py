@@ -44,7 +44,8 @@ class Calendar:
         return np.isin(seconds // DAY, self.holidays)
 
     def is_day_off(self, seconds: np.ndarray) -> np.ndarray:
-        return ((seconds // DAY + _THURSDAY) % 7 >= 5) | self.is_holiday(seconds)
+        weekend = (seconds // DAY + _THURSDAY) % 7 >= 5
+        return weekend | self.is_holiday(seconds) if len(self.holidays) else weekend
 
     def first_step_from(self, time: Any) -> int:
         """The first step at or after ``time``; a time without a zone is local."""

@@ -229,7 +229,8 @@ class FlowDataset(Dataset):
         if gaps.any():
             rows = week[gaps]
             older = deviation(steps[gaps], self._lags[2], first[gaps.nonzero()[0], 0])
-            np.copyto(rows, older.numpy(), where=np.isnan(rows))
+            missing = np.flatnonzero(np.isnan(rows))
+            rows.put(missing, older.numpy().take(missing))
             week[gaps] = rows
         return context
 

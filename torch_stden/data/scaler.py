@@ -37,16 +37,16 @@ class Scaler:
     covariate_std: Tensor
 
     def __call__(self, data: Data) -> Data:
-        data = copy.copy(data)
+        data, keys = copy.copy(data), data.keys()
         mean, std = self._like(data.edge_flow)
         for key in ("edge_flow", "edge_target", "edge_profile"):
-            if key in data:
+            if key in keys:
                 channels = data[key].size(-1)
                 data[key] = (data[key] - mean[:channels]).div_(std[:channels])
         for key in ("edge_context", "edge_trend"):
-            if key in data:  # differences of flows, which have no offset
+            if key in keys:  # differences of flows, which have no offset
                 data[key] = data[key] / std
-        if "covariate" in data:
+        if "covariate" in keys:
             centred = data.covariate - self.covariate_mean.to(mean, non_blocking=True)
             data.covariate = centred / self.covariate_std.to(mean, non_blocking=True)
         return data

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torchmetrics import Metric
 
+from ..utils.missing import zero_filled
 from .predictor import TAIL
 
 _SUMS = ("count", "absolute", "squared", "nonzero", "relative", "volume", "covered", "pinball")
@@ -43,9 +44,9 @@ class ForecastErrors(Metric):
 
     def update(self, forecast: Tensor, target: Tensor, *bounds: Tensor) -> None:
         """Adds a batch. ``bounds`` are ``lower, upper``."""
-        observed = target == target
-        error = torch.where(observed, forecast - target, 0).abs_()
-        size = target.nan_to_num().abs_()
+        known, observed = zero_filled(target)
+        error = (known - forecast).abs_().mul_(observed)
+        size = known.abs_()
         nonzero = size.sign()
         relative = error * nonzero / (size + (1 - nonzero))
         terms = [observed, error, error.square(), nonzero, relative, size]
@@ -53,7 +54,7 @@ class ForecastErrors(Metric):
             above, below = target - bounds[0], bounds[1] - target
             slack = torch.minimum(above, below)
             pinball = (TAIL * (above + below) - slack.clamp(max=0)) / 2
-            terms += [slack >= 0, torch.where(observed, pinball, 0)]
+            terms += [slack >= 0, pinball.masked_fill(target.isnan(), 0)]
         for row, term in enumerate(terms):
             total = term.sum(0, dtype=torch.float64)
             self.by_step[row] += total.sum(0)
