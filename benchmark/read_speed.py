@@ -82,7 +82,8 @@ def main() -> None:
         print(f"ratio {ours / bare:.2f} (target: at most 1.5)")
         if args.tenfold:
             print(f"{write_long(path, 10):,} rows")
-            large = report("read_flows", [in_fresh_process(measure, read_flows, path)])
+            runs = [in_fresh_process(measure, read_flows, path) for _ in range(args.repeats)]
+            large = report("read_flows", runs)
             print(f"ratio to one month {large / ours:.1f} (target: at most 12, under 4 GB)")
 
 
