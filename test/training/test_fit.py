@@ -229,3 +229,14 @@ def test_a_run_from_a_gpu_forecasts_alike_on_the_cpu(quick, data, tmp_path):
     assert next(forecaster.model.parameters()).is_cuda
     on_cpu = Forecaster.load(tmp_path).predict()
     pd.testing.assert_frame_equal(on_cpu, forecaster.predict(), atol=1e-2)
+
+
+@pytest.mark.parametrize("columns", [[0], [0, 1]])
+def test_one_step_and_one_edge_are_scored(quick, hourly, columns, tmp_path):
+    dataset = hourly(history=1, horizon=1)
+    dataset = dataset.replace(flow=dataset.flow[:, columns], observed=columns)
+    forecaster = quick().fit(dataset, tmp_path)
+    table = forecaster.backtest()
+    mae = (table.forecast - table.actual).abs().mean()
+    assert forecaster.metrics["test"]["horizon"]["mae"] == [pytest.approx(mae, rel=1e-4)]
+    assert len(Forecaster.load(tmp_path).predict()) == len(columns)

@@ -50,9 +50,10 @@ def score(
 
 
 def _summary(scores: Scores, channel: int) -> dict[str, Any]:
+    channels = scores["overall"]["mae"].numel()
     return {
         **{name: _plain(values)[channel] for name, values in scores["overall"].items()},
-        "horizon": {name: _plain(values[:, channel]) for name, values in scores["horizon"].items()},
+        "horizon": {name: _plain(v)[channel::channels] for name, v in scores["horizon"].items()},
     }
 
 

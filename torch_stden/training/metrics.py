@@ -26,7 +26,8 @@ class ForecastErrors(Metric):
 
     Shapes:
         - update: ``forecast``, ``target``, ``lower`` and ``upper`` are [B, M, H, F].
-        - compute: ``{"overall": {name: [F]}, "horizon": {name: [H, F]}, "edge": {name: [M, F]}}``
+        - compute: ``{"overall": {name: [F]}, "horizon": {name: [H, F]}, "edge": {name: [M, F]}}``;
+          torchmetrics turns a tensor of one element into a scalar.
     """
 
     full_state_update = False
