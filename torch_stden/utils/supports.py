@@ -47,6 +47,7 @@ class Supports:
         value = torch.cat([fwd_edge_weight, bwd_edge_weight])
         self.requires_grad = value.requires_grad
         self._stacked: dict[int, StackedTerms | None] = {}
+        self._unweighted: Supports | None = None
         shared_col = torch.cat([fwd_edge_index[0], bwd_edge_index[0]])
         self._from_one = sparse_operator(row, shared_col, value, (2 * num_nodes, num_nodes))
         self._from_two = sparse_operator(row, col, value, (2 * num_nodes, 2 * num_nodes))
@@ -60,9 +61,11 @@ class Supports:
 
     def unweighted(self) -> "Supports":
         """The same messages with weight 1."""
-        (fwd, forward), (bwd, backward) = self.directions
-        ones = torch.ones_like
-        return Supports(fwd, ones(forward), bwd, ones(backward), self.num_nodes)
+        if self._unweighted is None:
+            (fwd, forward), (bwd, backward) = self.directions
+            ones = torch.ones_like
+            self._unweighted = Supports(fwd, ones(forward), bwd, ones(backward), self.num_nodes)
+        return self._unweighted
 
     def stacked(self, order: int) -> "StackedTerms | Supports":
         """The fastest form for diffusing to ``order`` many times."""
