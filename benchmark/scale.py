@@ -22,6 +22,7 @@ import numpy as np
 import pandas as pd
 import torch
 from real_data import load
+from timing import interleaved
 from torch_geometric.data import Data
 from torch_geometric.utils import k_hop_subgraph
 
@@ -43,17 +44,6 @@ def street_grid(edges):
     return streets[:, streets[0].argsort()]
 
 
-def median_seconds(calls, repeats):
-    """Runs the calls in turn, after one round of warm-up."""
-    seconds = [[] for _ in calls]
-    for _ in range(repeats + 1):
-        for call, times in zip(calls, seconds, strict=True):
-            started = time.perf_counter()
-            call()
-            times.append(time.perf_counter() - started)
-    return [statistics.median(times[1:]) for times in seconds]
-
-
 def flow(args):
     edge_index = street_grid(args.edges)
     nodes = int(edge_index.max()) + 1
@@ -67,11 +57,11 @@ def flow(args):
     seeds = [torch.randperm(nodes)[:1024] for _ in range(args.repeats + 1)]
     assert torch.equal(full(seeds[0])[0].n_id.sort().values, theirs(seeds[0]))
     first, second = iter(seeds), iter(seeds)
-    ours, pyg = median_seconds(
-        [lambda: full(next(first)), lambda: theirs(next(second))], args.repeats
+    ours, pyg = interleaved(
+        [lambda: full(next(first)), lambda: theirs(next(second))], 0, args.repeats
     )
-    print(f"two hops from 1,024 seeds: full flow {ours * 1e3:.2f} ms, ", end="")
-    print(f"k_hop_subgraph {pyg * 1e3:.2f} ms, {pyg / ours:.1f}x")
+    print(f"two hops from 1,024 seeds: full flow {ours:.2f} ms, ", end="")
+    print(f"k_hop_subgraph {pyg:.2f} ms, {pyg / ours:.1f}x")
 
 
 def sampled_step(edges, args):
@@ -101,10 +91,8 @@ def sampled_step(edges, args):
 
 def step(args):
     calls = [sampled_step(edges, args) for edges in (10_000, args.edges)]
-    small, large = median_seconds(calls, args.repeats)
-    print(
-        f"a step with sampling: {small * 1e3:.1f} ms and {large * 1e3:.1f} ms, {large / small:.2f}x"
-    )
+    small, large = interleaved(calls, 0, args.repeats)
+    print(f"a step with sampling: {small:.1f} ms and {large:.1f} ms, {large / small:.2f}x")
 
 
 def sydney(args):
@@ -122,7 +110,7 @@ def sydney(args):
             lambda: forecast(forecaster, dataset.batch([last])),
             lambda: forecaster.predict(dataset),
         ]
-        tensor, table = median_seconds(calls, repeats=5)
+        tensor, table = (ms / 1e3 for ms in interleaved(calls, 0))
         print(f"forecast of every link: {tensor:.2f} s as a tensor, {table:.2f} s by predict()")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     print(f"peak resident memory, with the simulation and the mapped series: {peak:.2f} GB")

@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from ..data.calendar import DAY
 from ..utils import InputError
 from . import names
 from .channels import Rule, rules
 from .grid import parse_step, regular_times, spell_step, step_of
 from .options import ReadOptions
 from .series import Series
-from .stamps import DAY, seconds
+from .stamps import seconds
 from .zones import HOUR, to_index, wall_clock
 
 

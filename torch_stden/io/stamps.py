@@ -10,12 +10,12 @@ import pandas as pd
 import pyarrow as pa
 from pandas.tseries.api import guess_datetime_format
 
+from ..data.calendar import DAY
 from ..utils import InputError
 from . import names
 from .options import ReadOptions
 from .table import Table, encode, first_row
 
-DAY = 86400
 Where = Callable[[int], str]
 
 _OFFSET = (

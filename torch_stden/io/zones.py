@@ -7,10 +7,11 @@ from zoneinfo import ZoneInfo, available_timezones
 import numpy as np
 import pandas as pd
 
+from ..data.calendar import DAY
 from ..utils import InputError
 from .messages import notice
 from .records import Records
-from .stamps import DAY, Stamps, seconds
+from .stamps import Stamps, seconds
 from .table import first_row
 
 HOUR = 3600
