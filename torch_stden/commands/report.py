@@ -33,7 +33,7 @@ def print_metrics(metrics: dict[str, Any]) -> None:
     if metrics.get("gradient_share") is not None:
         print(
             f"Gradient share: {metrics['gradient_share']:.1%} of this flow is a difference of node "
-            "potentials, which is all that the published model can express."
+            "potentials, which, with one constant, is all that the published model can express."
         )
 
 
