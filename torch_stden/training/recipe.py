@@ -13,6 +13,7 @@ from ..data import Scaler, StaticBatch
 from ..nn import STDEN
 from ..nn.results import QUANTILES
 from ..utils import InputError
+from ..utils.dense import varying_shapes
 from ..utils.missing import zero_filled
 from .masking import remove_inputs
 
@@ -97,7 +98,8 @@ class Recipe:
         return next(losses) if len(pieces) == 1 else _accumulate(losses, model)
 
     def _total(self, model: STDEN, batch: Data, scaler: Scaler) -> Tensor:
-        flow, widths = model.decode(batch)
+        with varying_shapes("edge_seed" in batch):  # a sampled subgraph
+            flow, widths = model.decode(batch)
         # The copy takes the forecast's memory layout, which speeds up all that follows.
         target = torch.empty_like(flow, dtype=batch.edge_target.dtype).copy_(batch.edge_target)
         target, observed = zero_filled(target)

@@ -1,5 +1,9 @@
 """Dense products over many short rows, the shape that dominates these models."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -9,6 +13,17 @@ _ONEDNN = torch.backends.mkldnn.is_available() and (
     torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
 _ONEDNN_MIN_PRODUCTS = 2**22
+_SHAPES_VARY = ContextVar("shapes_vary", default=False)
+
+
+@contextmanager
+def varying_shapes(vary: bool) -> Iterator[None]:
+    """Avoids oneDNN while sizes change at each step, since it compiles a kernel per size."""
+    token = _SHAPES_VARY.set(vary)
+    try:
+        yield
+    finally:
+        _SHAPES_VARY.reset(token)
 
 
 def _use_onednn(x: Tensor, outputs: int) -> bool:
@@ -18,6 +33,7 @@ def _use_onednn(x: Tensor, outputs: int) -> bool:
         and x.numel() * outputs >= _ONEDNN_MIN_PRODUCTS
         and x.is_cpu
         and x.dtype == torch.float32
+        and not _SHAPES_VARY.get()
         and bool(torch.backends.mkldnn.enabled)
     )
 
