@@ -7,10 +7,10 @@ import pandas as pd
 
 from ..utils import InputError
 from . import names
+from .codes import first_row
 from .messages import listing, notice
 from .records import Records
 from .series import Key
-from .table import first_row
 
 _ENOUGH = 24  # readings at a longer step, to rule out chance gaps
 

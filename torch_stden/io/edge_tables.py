@@ -42,7 +42,7 @@ def network_from_tables(
         raise InputError(f"{links.name}: the table has no links. Export it again.")
     rows = np.arange(len(links))
     if tidy:
-        rows = rows[~pd.Series(links.fingerprint(range(len(links.header)))).duplicated()]
+        rows = rows[~pd.Series(links.fingerprint()).duplicated()]
     source, target = (np.array(links.texts(end, "node id"), object)[rows] for end in ends)
     edge_id = _edge_ids(links, options, ends, rows)
     # GMNS marks a link that is driven both ways. The way back is an edge of its own.

@@ -23,7 +23,7 @@ from .match import match
 from .messages import naming
 from .options import ReadOptions
 from .pivot import pivot
-from .records import merge
+from .records import Records, merge
 from .resample import resample
 from .series import Key, Series
 from .side_files import read_covariates, read_holidays, read_ids, read_time
@@ -67,7 +67,6 @@ def read_flows(
         series, loaded = _read_array(sources, graph, given)
     else:
         series, loaded = _read_tables(sources, graph, given)
-        pa.default_memory_pool().release_unused()
     if series.time is None and (given.start or given.step):
         if not (given.start and given.step):
             raise InputError(f"{series.name} has no timestamps. Give both --start and --step.")
@@ -149,6 +148,14 @@ def _read_tables(
     sources: list[Any], graph: Any, options: ReadOptions
 ) -> tuple[Series, Graph | None]:
     options = replace(options)
+    parts, name, linked = _read_records(sources, graph, options)
+    pa.default_memory_pool().release_unused()  # the grid can then use the tables' memory
+    return pivot(merge(parts), options, name), linked
+
+
+def _read_records(
+    sources: list[Any], graph: Any, options: ReadOptions
+) -> tuple[list[Records], str, Graph | None]:
     loaded = [_load(source, options) for source in sources]
     tables = list(joined(table for table in loaded if len(table)))
     name = loaded[0].name + (f" and {len(loaded) - 1} more" if len(loaded) > 1 else "")
@@ -163,8 +170,7 @@ def _read_tables(
         header = header + (linked.header or [])
     if not isinstance(graph, Network):  # a run's options may name columns of its first graph
         check_named_columns(options, header)
-    records = merge([read_records(table, options, known_ids) for table in tables])
-    return pivot(records, options, name), linked
+    return [read_records(table, options, known_ids) for table in tables], name, linked
 
 
 def _with_id_header(table: Table, network: Network, known_ids: set[str]) -> Table:

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from ..utils import InputError
+from .codes import first_row
 from .options import ReadOptions
 from .records import Records
 from .stamps import DAY
-from .table import first_row
 from .zones import HOUR, instants, to_index, wall_clock
 
 MAX_VALUES = 2_000_000_000

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Collection
-from functools import partial
 
 import numpy as np
-import pandas as pd
 
 from ..utils import InputError
 from . import names
 from .channels import weight_names
+from .codes import encode_pairs
 from .messages import listing, notice
 from .numbers import MISSING, read_numbers
 from .options import ReadOptions
@@ -85,17 +84,18 @@ def read_records(table: Table, options: ReadOptions, known_ids: Collection[str])
     weights = [table.require(name, "the weight's name") for name in weight_names(options)]
     columns = list(dict.fromkeys(values + weights))
     spelt = {table.named(name): name for name in options.value_col or ()}  # alike in every file
-    others = set(range(len(table.header))) - {*used, *columns}
+    others = table.select(set(range(len(table.header))) - {*used, *columns})
+    numbers = [read_numbers(table, [column], options) for column in columns]
     is_sensor = not ends and id_column is not None and _names_sensors(table, id_column, options)
     return Records(
         stamp=stamp,
         stamps=stamps,
         key=key,
         keys=keys,
-        values=np.concatenate([read_numbers(table, [column], options) for column in columns]),
+        values=np.concatenate(numbers) if len(numbers) > 1 else numbers[0],
         channels=[spelt.get(column, table.header[column]) for column in columns],
-        rest=partial(table.fingerprint, others),
-        where=table.where,
+        rest=others.fingerprint,
+        where=others.where,
         kind="sensors" if is_sensor else "edges",
         hidden=len(columns) - len(values),
     )
@@ -124,12 +124,7 @@ def _long_keys(
     parts: list[tuple[str, ...]] = [(text,) for text in texts]
     for column in columns[1:]:
         more, texts = table.labels(column, "id")
-        small = len(parts) * len(texts) < 2**31
-        codes, pairs = pd.factorize(
-            codes.astype(np.int32 if small else np.int64) * len(texts) + more
-        )
-        codes = codes.astype(np.int32)
-        parts = [(*parts[pair // len(texts)], texts[pair % len(texts)]) for pair in pairs.tolist()]
+        parts = [(*parts[i], texts[j]) for i, j in encode_pairs(codes, more)]
     return codes, [
         Key(None if id_column is None else part[0], (part[-2], part[-1]) if ends else None)
         for part in parts
@@ -201,8 +196,10 @@ def _wide(
     if len(options.value_col or ()) > 1:
         raise InputError(f"{table.name}: a wide table holds one channel. Give one --value-col.")
     values = read_numbers(table, list(keys), options)[None]
-    channels, rest = options.value_col or ["flow"], partial(table.fingerprint, labels)
-    return from_grid(values, channels, stamp, stamps, list(keys.values()), table.where, rest)
+    channels, others = options.value_col or ["flow"], table.select(labels)
+    return from_grid(
+        values, channels, stamp, stamps, list(keys.values()), others.where, others.fingerprint
+    )
 
 
 def _header_pattern(pattern: str) -> re.Pattern:

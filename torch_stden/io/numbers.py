@@ -8,8 +8,9 @@ import pandas as pd
 import pyarrow as pa
 
 from ..utils import InputError
+from .codes import blocks, encode, first_row
 from .options import ReadOptions
-from .table import TEXT, Table, encode, first_row, is_text
+from .table import TEXT, Table, is_text
 
 MISSING = ("", "na", "n/a", "n.a.", "nan", "null", "none", "-", "--", "–", "—", "#n/a", "#div/0!")
 _PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?"
@@ -27,9 +28,6 @@ def read_numbers(
     """
     out: np.ndarray = np.empty((len(columns), len(table)), dtype)
     given = [table.data[column] for column in columns]
-    if table.separator == "," and options.decimal != ",":
-        with suppress(pa.ArrowInvalid):  # plain numbers between commas leave nothing to decide
-            given = [_cast(cells) for cells in given]
     text = [i for i, cells in enumerate(given) if is_text(cells.type)]
     for i in set(range(len(columns))) - set(text):
         cells = given[i]
@@ -39,6 +37,11 @@ def read_numbers(
                 "numbers. Choose another column."
             )
         out[i] = cells.cast(pa.from_numpy_dtype(dtype), safe=False).to_numpy()
+    if table.separator == "," and options.decimal != ",":
+        with suppress(pa.ArrowInvalid):  # plain numbers between commas leave nothing to decide
+            for i in text:
+                _cast(given[i], out[i])
+            text = []
 
     def where(i: int, row: int) -> str:
         return f"{table.where(row)}, column {table.header[columns[i]]!r}"
@@ -55,16 +58,18 @@ def read_numbers(
         with np.errstate(over="ignore"):
             values = values.astype(dtype)
         for i, column_codes in zip(text, codes.reshape(len(text), -1), strict=True):
-            out[i] = values[column_codes]
+            for rows in blocks(len(table)):
+                out[i, rows] = values.take(column_codes[rows])
     if np.isinf(out).any():
         place = where(*np.argwhere(np.isinf(out))[0])
         raise InputError(f"{place}: the value is infinite or too large. Correct or empty the cell.")
     return out
 
 
-def _cast(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    chunks = [chunk.dictionary.cast(pa.float64()).take(chunk.indices) for chunk in cells.chunks]
-    return pa.chunked_array(chunks, pa.float64())
+def _cast(cells: pa.ChunkedArray, out: np.ndarray) -> None:
+    for chunk in cells.chunks:
+        values = chunk.dictionary.cast(pa.float64()).cast(pa.from_numpy_dtype(out.dtype))
+        out[: len(chunk)], out = values.take(chunk.indices), out[len(chunk) :]
 
 
 def _as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..utils import InputError
 from . import names
+from .codes import renumber
 from .messages import listing
 from .series import Key
 from .stamps import Stamps
@@ -66,7 +67,10 @@ def from_grid(
 
 
 def merge(parts: list[Records]) -> Records:
-    """All readings, with each series listed once and in an order that ignores the files'."""
+    """All readings, with each series listed once and in an order that ignores the files'.
+
+    The parts are used up.
+    """
     first = parts[0]
     for part in parts:
         same_channels = list(map(names.key, part.channels)) == list(map(names.key, first.channels))
@@ -78,7 +82,7 @@ def merge(parts: list[Records]) -> Records:
             )
     keys = sorted({key for part in parts for key in part.keys}, key=Key.order)
     number = {key: i for i, key in enumerate(keys)}
-    key = [np.array([number[key] for key in part.keys], np.int32)[part.key] for part in parts]
+    key = [renumber(part.key, np.array([number[key] for key in part.keys])) for part in parts]
     if len(parts) == 1:
         return replace(first, key=key[0], keys=keys)
     stamp_starts = accumulate((len(part.stamps.wall) for part in parts), initial=0)

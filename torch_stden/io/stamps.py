@@ -13,8 +13,9 @@ from pandas.tseries.api import guess_datetime_format
 from ..data.calendar import DAY
 from ..utils import InputError
 from . import names
+from .codes import encode, encode_pairs, first_row
 from .options import ReadOptions
-from .table import Table, encode, first_row
+from .table import Table
 
 Where = Callable[[int], str]
 
@@ -94,8 +95,7 @@ def read_stamps(
         dates = [re.sub(r"[T ]00:00:00(\.0+)?$", "", text) for text in texts]
         if not options.time_format:
             clocks = [f"{hour}:00" if re.fullmatch(r"\d\d?", hour) else hour for hour in clocks]
-        codes, pairs = pd.factorize(codes.astype(np.int64) * len(clocks) + clock_codes)
-        texts = [f"{dates[pair // len(clocks)]} {clocks[pair % len(clocks)]}" for pair in pairs]
+        texts = [f"{dates[i]} {clocks[j]}" for i, j in encode_pairs(codes, clock_codes)]
     counts_steps = names.bare_key(table.header[columns[0]]) in names.STEP
     stamps = parse_stamps(texts, options, lambda i: table.where(first_row(codes, i)), counts_steps)
     return codes, stamps

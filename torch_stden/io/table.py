@@ -1,7 +1,7 @@
 """A table of raw cells that knows where each row came from."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from ..utils import InputError
 from . import names
+from .codes import encode, first_row, renumber
 from .messages import listing
 
 TEXT = pa.dictionary(pa.int32(), pa.string())
@@ -106,7 +107,7 @@ class Table:
         texts = raw.to_pylist()
         if pc.any(pc.match_substring_regex(raw, r'^[ "]|^$| $|[^ -~]')).as_py():
             merged, distinct = pd.factorize(np.array([names.clean(text) for text in texts], object))
-            codes, texts = merged.astype(np.int32)[codes], list(distinct)
+            codes, texts = renumber(codes, merged), list(distinct)
         if required and "" in texts:
             raise InputError(
                 f"{self.where(first_row(codes, texts.index('')))}: no {required} in column "
@@ -118,11 +119,14 @@ class Table:
         codes, texts = self.labels(column, required)
         return [texts[code] for code in codes.tolist()]
 
-    def fingerprint(self, columns: Iterable[int]) -> np.ndarray:
-        """A hash of each row's cells in ``columns``, whatever their order."""
+    def select(self, columns: Iterable[int]) -> "Table":
+        """The same rows with only these columns, so that the others' memory can be freed."""
+        return replace(self, data=self.data.select(list(columns)))
+
+    def fingerprint(self) -> np.ndarray:
+        """A hash of each row's cells, whatever their order."""
         total = np.zeros(len(self), np.uint64)
-        for column in columns:
-            kind = self.data[column].type
+        for column, kind in enumerate(self.data.schema.types):
             if not self.header[column] or pa.types.is_nested(kind) or kind == pa.binary():
                 continue  # a column without a name numbers the rows
             codes, texts = self.labels(column)
@@ -138,25 +142,6 @@ class Table:
         return found[0]
 
 
-def encode(cells: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
-    """Codes and distinct values, so that each value is parsed once. Null is a value."""
-    whole = pc.dictionary_encode(cells).unify_dictionaries().combine_chunks()
-    codes, values = whole.indices.cast(pa.int32()), whole.dictionary
-    if codes.null_count:
-        codes = codes.fill_null(len(values))
-        values = pa.concat_arrays([values, pa.nulls(1, values.type)])
-    indices = codes.to_numpy()
-    used = np.zeros(len(values), bool)
-    used[indices] = True
-    if used.all():
-        return indices, values
-    return (np.cumsum(used, dtype=np.int32) - 1)[indices], values.filter(used)
-
-
 def is_text(kind: pa.DataType) -> bool:
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     return kind in (pa.string(), pa.large_string(), pa.string_view())
-
-
-def first_row(codes: np.ndarray, code: int) -> int:
-    return int(np.argmax(codes == code))

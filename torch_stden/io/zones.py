@@ -9,10 +9,10 @@ import pandas as pd
 
 from ..data.calendar import DAY
 from ..utils import InputError
+from .codes import first_row
 from .messages import notice
 from .records import Records
 from .stamps import Stamps, seconds
-from .table import first_row
 
 HOUR = 3600
 # Tried first among the many zones that share their clock changes.
