@@ -5,7 +5,6 @@ import torch
 from torch_stden.data import Scaler, StaticBatch
 from torch_stden.nn import STDEN, Decoding
 from torch_stden.training import recipe as recipes
-from torch_stden.training.masking import remove_inputs
 from torch_stden.training.recipe import Recipe
 
 SCALER = Scaler(torch.zeros(1), torch.full((1,), 10.0), torch.zeros(0), torch.ones(0))
@@ -58,11 +57,14 @@ def test_the_published_schedule_drives_its_optimiser():
     assert [rates[i] for i in (39, 40, 60, 80, 100)] == pytest.approx(10.0 ** -np.arange(2, 7))
 
 
-def test_removing_inputs_leaves_the_batch_and_its_targets_alone():
-    batch = StaticBatch(
-        edge_flow=torch.ones(2000, 20, 4, 2), edge_target=torch.ones(2000, 20, 4, 2)
-    )
-    masked = remove_inputs(batch, share=1)
-    assert masked.edge_flow.isnan().float().mean().item() == pytest.approx(0.28, abs=0.07)
-    assert not batch.edge_flow.isnan().any()
-    assert not masked.edge_target.isnan().any()
+@pytest.mark.parametrize("filter_type", ["default", "continuity"])
+def test_only_the_weights_of_the_ode_are_held_back(filter_type):
+    """With a zero gradient, a step only decays: by the learning rate times the weight decay."""
+    model = STDEN(filter_type=filter_type).double()
+    optimizer, _ = Recipe(epochs=1, lr=0.1).optimizer(model, steps_per_epoch=9)
+    for parameter in model.parameters():
+        parameter.grad = torch.zeros_like(parameter.detach().fill_(1))
+    optimizer.step()
+    for name, parameter in model.named_parameters():
+        is_held = name.startswith("ode.") and not name.endswith("log_alpha")
+        assert parameter.mean().item() == pytest.approx(0.97 if is_held else 0.99), name

@@ -15,11 +15,13 @@ from ..nn.results import QUANTILES
 from ..utils import InputError
 from ..utils.dense import varying_shapes
 from ..utils.missing import zero_filled
-from .masking import remove_inputs
+from .augmentation import disrupt
 
 _WARM_UP = 0.1
 _MILESTONES = (20, 30, 40, 50)
 _INTERVAL_WEIGHT = 0.2
+# The ODE sees many edges at once, enough to recognise a training window, so it is held back.
+_FIELD_LR, _FIELD_DECAY = 0.3, 10
 _PIECE_ROWS = 2**15  # windows times edges
 
 
@@ -30,11 +32,12 @@ class Recipe:
     Args:
         epochs: The most passes over the training windows.
         batch_size: Windows per step and process.
-        lr: The highest learning rate.
-        weight_decay: AdamW's weight decay.
+        lr: The highest learning rate. Unless ``published``, the ODE gets 0.3 times this.
+        weight_decay: AdamW's weight decay. Unless ``published``, the ODE gets ten times this.
         clip: The largest gradient norm.
         patience: Epochs without a better validation MAE before training stops.
-        masking: The share of training windows from which inputs are removed at random.
+        masking: The share of training windows from which inputs are removed at random. Unless
+            it is 0, closures and detours are imitated too.
         published: Whether to use the paper's optimiser, schedule and loss.
     """
 
@@ -67,8 +70,12 @@ class Recipe:
         self, model: STDEN, steps_per_epoch: int
     ) -> tuple[torch.optim.Optimizer, LRScheduler]:
         """The optimiser, and a scheduler to step after every batch."""
+        # Decay would raise a scalar such as the logarithm of the continuity equation's rate.
+        field = [] if self.published else [p for p in model.ode.parameters() if p.dim()]
+        others = [p for p in model.parameters() if all(p is not own for own in field)]
+        held_back = {"lr": _FIELD_LR * self.lr, "weight_decay": _FIELD_DECAY * self.weight_decay}
         optimizer = torch.optim.AdamW(
-            model.parameters(),
+            [{"params": others}, {"params": field, **held_back}],
             self.lr,
             eps=1e-3 if self.published else 1e-8,
             weight_decay=self.weight_decay,
@@ -89,7 +96,7 @@ class Recipe:
         On a CPU, a large static batch is differentiated a few windows at a time. The gradient is
         the same, and its tensors stay small enough for the allocator to reuse.
         """
-        batch = remove_inputs(batch, self.masking) if self.masking else batch
+        batch = disrupt(batch, scaler, self.masking) if self.masking else batch
         count = zero_filled(batch.edge_target)[1].sum().clamp(min=1)
         pieces = [batch]
         if isinstance(batch, StaticBatch) and count.is_cpu and torch.is_grad_enabled():
