@@ -49,3 +49,16 @@ def test_an_error_names_its_line_in_any_block(long, save):
     again = long.iloc[[20]].assign(flow=1.0)
     with pytest.raises(InputError, match=r"line 26: a second.*line 22"):
         read_flows(save(pd.concat([long, again])))
+
+
+@pytest.mark.parametrize("kind", [pa.null(), pa.string_view()])
+def test_overlapping_tables_may_have_an_empty_column(long, check, kind):
+    table = long.assign(note=pd.arrays.ArrowExtensionArray(pa.nulls(len(long), kind)))
+    check(read_flows([table, table]))
+
+
+def test_overlapping_workbooks_may_have_an_empty_column(long, check, tmp_path):
+    pytest.importorskip("openpyxl")
+    for name in ("a.xlsx", "b.xlsx"):
+        long.assign(note=None).to_excel(tmp_path / name, index=False)
+    check(read_flows(tmp_path / "*.xlsx"))

@@ -18,6 +18,8 @@ def blocks(count: int) -> Iterator[slice]:
 
 def encode(cells: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
     """Each row's index into the distinct values, and those. Null is a value."""
+    if getattr(cells.type, "value_type", cells.type) in (pa.null(), pa.string_view()):
+        cells = cells.cast(pa.large_string())  # Arrow lacks some kernels for these
     codes = np.empty(len(cells), np.int32)
     return codes, _encode(codes, (cells[rows] for rows in blocks(len(cells))))
 
