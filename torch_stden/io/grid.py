@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..utils import InputError
-from .codes import first_row
+from .codes import first_row, look_up
 from .options import ReadOptions
 from .records import Records
 from .stamps import DAY
@@ -71,7 +71,8 @@ def lay_out(records: Records, options: ReadOptions) -> Grid:
     if dated:
         _refuse_stray(distinct, describe)
     every = min(len(codes) // _SAMPLE, len(records.keys) // 16)  # some series show the step
-    sample = np.flatnonzero(records.key % max(every, 1) == 0)
+    chosen = np.arange(len(records.keys)) % max(every, 1) == 0
+    sample = np.flatnonzero(look_up(chosen, records.key, np.empty(len(codes), bool)))
     sample = sample[codes[sample] >= 0]
     key = records.key[sample].astype(np.int64)
     if dated:
@@ -88,7 +89,7 @@ def lay_out(records: Records, options: ReadOptions) -> Grid:
     _refuse_sparse(slots, times, records, describe)
     steps = int(slots.max()) + 1
     time = regular_times(to_index(np.array([origin]), zone)[0], step, steps) if dated else None
-    return Grid(np.append(slots, -1).astype(np.int32)[codes], steps, time)
+    return Grid(look_up(np.append(slots, -1), codes, np.empty(len(codes), np.int32)), steps, time)
 
 
 def _gaps(key: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ..utils import InputError
-from .codes import blocks, encode, first_row
+from .codes import encode, first_row, look_up
 from .options import ReadOptions
 from .table import TEXT, Table, is_text
 
@@ -58,8 +58,7 @@ def read_numbers(
         with np.errstate(over="ignore"):
             values = values.astype(dtype)
         for i, column_codes in zip(text, codes.reshape(len(text), -1), strict=True):
-            for rows in blocks(len(table)):
-                out[i, rows] = values.take(column_codes[rows])
+            look_up(values, column_codes, out[i])
     if np.isinf(out).any():
         place = where(*np.argwhere(np.isinf(out))[0])
         raise InputError(f"{place}: the value is infinite or too large. Correct or empty the cell.")

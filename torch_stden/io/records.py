@@ -9,7 +9,7 @@ import numpy as np
 
 from ..utils import InputError
 from . import names
-from .codes import renumber
+from .codes import look_up
 from .messages import listing
 from .series import Key
 from .stamps import Stamps
@@ -82,7 +82,7 @@ def merge(parts: list[Records]) -> Records:
             )
     keys = sorted({key for part in parts for key in part.keys}, key=Key.order)
     number = {key: i for i, key in enumerate(keys)}
-    key = [renumber(part.key, np.array([number[key] for key in part.keys])) for part in parts]
+    key = [look_up(np.array([number[k] for k in p.keys]), p.key, out=p.key) for p in parts]
     if len(parts) == 1:
         return replace(first, key=key[0], keys=keys)
     stamp_starts = accumulate((len(part.stamps.wall) for part in parts), initial=0)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from ..utils import InputError
 from . import names
-from .codes import encode, first_row, renumber
+from .codes import encode, first_row, look_up
 from .messages import listing
 
 TEXT = pa.dictionary(pa.int32(), pa.string())
@@ -107,7 +107,7 @@ class Table:
         texts = raw.to_pylist()
         if pc.any(pc.match_substring_regex(raw, r'^[ "]|^$| $|[^ -~]')).as_py():
             merged, distinct = pd.factorize(np.array([names.clean(text) for text in texts], object))
-            codes, texts = renumber(codes, merged), list(distinct)
+            codes, texts = look_up(merged, codes, out=codes), list(distinct)
         if required and "" in texts:
             raise InputError(
                 f"{self.where(first_row(codes, texts.index('')))}: no {required} in column "

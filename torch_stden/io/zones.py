@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..data.calendar import DAY
 from ..utils import InputError
-from .codes import first_row
+from .codes import by_block, first_row
 from .messages import notice
 from .records import Records
 from .stamps import Stamps, seconds
@@ -137,7 +137,8 @@ def _refuse_repeated_hour(records: Records) -> None:
     """Without a zone, an autumn hour would be merged with its repeat and read double."""
     wall = records.stamps.wall
     hours, hour = np.unique(wall // HOUR, return_inverse=True)
-    rows = np.bincount(hour, np.bincount(records.stamp, minlength=len(wall)))
+    codes, count = records.stamp, len(hours)
+    rows = sum(by_block(lambda part: np.bincount(hour.take(codes[part]), None, count), len(codes)))
     around = np.maximum(np.r_[np.inf, rows[:-1]], np.r_[rows[1:], np.inf])
     dates = to_index(hours * HOUR)
     autumn_night = dates.month.isin([3, 4, 9, 10, 11]) & (dates.day_of_week == 6) & (dates.hour < 4)
