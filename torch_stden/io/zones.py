@@ -137,8 +137,9 @@ def _refuse_repeated_hour(records: Records) -> None:
     """Without a zone, an autumn hour would be merged with its repeat and read double."""
     wall = records.stamps.wall
     hours, hour = np.unique(wall // HOUR, return_inverse=True)
-    codes, count = records.stamp, len(hours)
-    rows = sum(by_block(lambda part: np.bincount(hour.take(codes[part]), None, count), len(codes)))
+    codes, size = records.stamp, len(hours)
+    counts = by_block(lambda part: np.bincount(hour.take(codes[part]), minlength=size), len(codes))
+    rows = np.sum(counts, axis=0)
     around = np.maximum(np.r_[np.inf, rows[:-1]], np.r_[rows[1:], np.inf])
     dates = to_index(hours * HOUR)
     autumn_night = dates.month.isin([3, 4, 9, 10, 11]) & (dates.day_of_week == 6) & (dates.hour < 4)

@@ -74,8 +74,9 @@ class Recipe:
         field = [] if self.published else [p for p in model.ode.parameters() if p.dim()]
         others = [p for p in model.parameters() if all(p is not own for own in field)]
         held_back = {"lr": _FIELD_LR * self.lr, "weight_decay": _FIELD_DECAY * self.weight_decay}
+        groups: list[dict[str, Any]] = [{"params": others}, {"params": field, **held_back}]
         optimizer = torch.optim.AdamW(
-            [{"params": others}, {"params": field, **held_back}],
+            groups,
             self.lr,
             eps=1e-3 if self.published else 1e-8,
             weight_decay=self.weight_decay,
