@@ -9,11 +9,11 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
+from ..data.calendar import DAY
 from ..utils import InputError
 from .codes import first_row, look_up
 from .options import ReadOptions
 from .records import Records
-from .stamps import DAY
 from .zones import HOUR, instants, to_index, wall_clock
 
 MAX_VALUES = 2_000_000_000

@@ -66,9 +66,11 @@ def read_numbers(
 
 
 def _cast(cells: pa.ChunkedArray, out: np.ndarray) -> None:
+    kind, start = pa.from_numpy_dtype(out.dtype), 0
     for chunk in cells.chunks:
-        values = chunk.dictionary.cast(pa.float64()).cast(pa.from_numpy_dtype(out.dtype))
-        out[: len(chunk)], out = values.take(chunk.indices), out[len(chunk) :]
+        values = chunk.dictionary.cast(pa.float64()).cast(kind)
+        out[start : start + len(chunk)] = values.take(chunk.indices)
+        start += len(chunk)
 
 
 def _as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
