@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..data.calendar import DAY
 from ..utils import InputError
-from .codes import first_row, look_up
+from .codes import by_block, first_row, look_up
 from .options import ReadOptions
 from .records import Records
 from .zones import HOUR, instants, to_index, wall_clock
@@ -24,9 +24,12 @@ _SAMPLE = 200_000
 
 @dataclass
 class Grid:
-    """Each reading's step number (-1 for none), the number of steps, and their times."""
+    """Each reading's place in a flat ``[steps, series]``, the number of steps, and their times.
 
-    slot: np.ndarray
+    A spare cell past the end takes the readings that have no step.
+    """
+
+    cell: np.ndarray
     steps: int
     time: pd.DatetimeIndex | None
 
@@ -89,7 +92,17 @@ def lay_out(records: Records, options: ReadOptions) -> Grid:
     _refuse_sparse(slots, times, records, describe)
     steps = int(slots.max()) + 1
     time = regular_times(to_index(np.array([origin]), zone)[0], step, steps) if dated else None
-    return Grid(look_up(np.append(slots, -1), codes, np.empty(len(codes), np.int32)), steps, time)
+    return Grid(_cells(np.append(slots, steps), codes, records), steps, time)
+
+
+def _cells(slots: np.ndarray, codes: np.ndarray, records: Records) -> np.ndarray:
+    starts, cell = (slots * len(records.keys)).astype(np.int32), np.empty(len(codes), np.int32)
+
+    def fill(rows: slice) -> None:
+        np.minimum(starts.take(codes[rows]) + records.key[rows], starts[-1], out=cell[rows])
+
+    by_block(fill, len(codes))
+    return cell
 
 
 def _gaps(key: np.ndarray, times: np.ndarray) -> np.ndarray:

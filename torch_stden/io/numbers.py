@@ -74,7 +74,9 @@ def _cast(cells: pa.ChunkedArray, out: np.ndarray) -> None:
 
 
 def _as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return cells if cells.type == TEXT else cells.cast(pa.string()).dictionary_encode()
+    if pa.types.is_dictionary(cells.type):
+        return cells.cast(TEXT)
+    return cells.cast(pa.string()).dictionary_encode()
 
 
 def _parse(

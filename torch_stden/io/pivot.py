@@ -25,9 +25,7 @@ def pivot(records: Records, options: ReadOptions, name: str) -> Series:
     markers = missing_markers(options, channels)
     for values, marks, rule in zip(records.values, markers, merges, strict=True):
         blank(values, marks[marks != 0] if rule == Rule("sum") else marks)  # one lane may be empty
-    cell = grid.slot * np.int32(count) + records.key
-    size = grid.steps * count
-    cell[grid.slot < 0] = size  # a spare cell takes the readings that have no step
+    cell, size = grid.cell, grid.steps * count
     flow: np.ndarray = np.full((size + 1, len(channels)), np.nan, np.float32)
     for channel, values in enumerate(records.values):
         flow[cell, channel] = values
@@ -77,7 +75,8 @@ def _merge_shared_cells(
     for channel, rule in enumerate(merges):
         if rule is None and len(cells) < len(rows):
             a, b = rows[group == np.argmax(sizes > 1)][:2]
-            when = grid.slot[a] if grid.time is None else grid.time[grid.slot[a]]
+            step = cell[a] // len(records.keys)
+            when = step if grid.time is None else grid.time[step]
             raise InputError(
                 f"{records.where(b)}: a second, different row for '{records.keys[records.key[a]]}' "
                 f"at {when} (the first: {records.where(a)}). Say how to merge "

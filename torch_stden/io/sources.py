@@ -15,7 +15,7 @@ from .files import suffix
 from .header import HEAD_ROWS, find_header
 from .messages import listing, reading, require
 from .options import ReadOptions
-from .table import TEXT, Origin, Table
+from .table import SHORT_TEXT, TEXT, Origin, Table
 from .text import TextFile
 
 
@@ -56,11 +56,20 @@ def from_frame(frame: pd.DataFrame, name: str, given: list[str] | None = None) -
 
 def joined(tables: Iterable[Table]) -> Iterator[Table]:
     """Neighbours with the same columns as one table, so that a file per step parses quickly."""
-    for _, group in groupby(tables, lambda table: (table.data.schema, table.separator)):
+    for (schema, _), group in groupby(tables, lambda table: (_widest(table.data), table.separator)):
         alike = list(group)
-        data = pa.concat_tables(table.data for table in alike)
+        parts = [table.data for table in alike]
+        if any(part.schema != parts[0].schema for part in parts):
+            parts = [part.cast(schema) for part in parts]
         origins = [origin for table in alike for origin in table.origins]
-        yield Table(data, origins, alike[0].separator, alike[0].has_header)
+        yield Table(pa.concat_tables(parts), origins, alike[0].separator, alike[0].has_header)
+
+
+def _widest(data: pa.Table) -> pa.Schema:
+    """The schema, whatever the length of its texts' codes."""
+    if SHORT_TEXT not in data.schema.types:
+        return data.schema
+    return pa.schema(f.with_type(TEXT) if f.type == SHORT_TEXT else f for f in data.schema)
 
 
 def _to_arrow(column: pd.Series) -> pa.Array:
@@ -145,7 +154,7 @@ def _tidy(data: pa.Table, header: list[str] | None, origin: Origin, separator: s
     drop = np.zeros(data.num_rows, bool)
     if separator and all(column.null_count for column in data.columns):
         drop |= np.logical_and.reduce([column.is_null().to_numpy() for column in data.columns])
-    if header and data.schema.types[:2] == [TEXT, TEXT]:
+    if header and _widest(data).types[:2] == [TEXT, TEXT]:
         # Files joined end to end repeat their header.
         spelt = pa.array([data.column_names[0], f"\ufeff{data.column_names[0]}"])
         if any(pc.is_in(spelt, chunk.dictionary).true_count for chunk in data[0].chunks):

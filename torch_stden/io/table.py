@@ -15,6 +15,7 @@ from .codes import encode, first_row, look_up
 from .messages import listing
 
 TEXT = pa.dictionary(pa.int32(), pa.string())
+SHORT_TEXT = pa.dictionary(pa.int16(), pa.string())
 
 
 @dataclass

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ..utils import InputError
+from . import pieces
 from .files import is_gzipped, open_bytes
 from .header import HEAD_ROWS
 from .messages import notice
@@ -83,15 +84,20 @@ class TextFile:
         """Without ``on_ragged`` the parser runs in parallel, and so cannot count lines."""
         columns = [str(i) for i in range(width)]
         is_utf8 = codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig", "ascii")
-        with pa.input_stream(self.path, "gzip" if is_gzipped(self.path) else None) as file:
+        is_parallel, size = on_ragged is None and is_utf8, max(pieces.PIECE, 1024 * width)
+        compression = "gzip" if is_gzipped(self.path) else None
+        cuts = pieces.line_cuts(self.path, size) if is_parallel and not compression else []
+        is_whole = len(cuts) <= 2
+
+        def parse(file: pa.NativeFile, is_first: bool) -> pa.Table:
             return pyarrow.csv.read_csv(
                 file,
                 pyarrow.csv.ReadOptions(
                     column_names=columns,
-                    skip_rows=skip,
+                    skip_rows=skip if is_first else 0,
                     encoding="utf8" if is_utf8 else self.encoding,
-                    block_size=max(1 << 22, 1024 * width),
-                    use_threads=on_ragged is None and is_utf8,
+                    block_size=size if is_whole else 2 * size,
+                    use_threads=is_parallel and is_whole,
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=self.separator,
@@ -105,6 +111,11 @@ class TextFile:
                     strings_can_be_null=True,
                 ),
             )
+
+        if not is_whole:
+            return pieces.parse_pieces(self.path, cuts, parse)
+        with pa.input_stream(self.path, compression) as file:
+            return parse(file, True)
 
     def _check_quotes(self, data: pa.Table) -> None:
         """An unclosed quote swallows the rows after it, and may still leave the right width."""
