@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from ..utils import InputError
-from .style import ACTUAL, MODEL, axes, label
+from .style import ACTUAL, MODEL, axes, label, leave_room_for_legend
 
 MOST_POINTS = 576  # two days of 5-minute steps; more would blur into a block
 
@@ -63,8 +63,7 @@ def plot_forecast(
         ax.xaxis.set_major_locator(locator)
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, tz=time.dt.tz))
     ax.margins(x=0.01)
-    low, high = ax.get_ylim()
-    ax.set_ylim(low, high + 0.1 * (high - low), auto=None)  # room for the legend
+    leave_room_for_legend(ax, 0.1)
     ax.legend(loc="upper right", ncols=3, frameon=False, fontsize="small")
     label(ax, title, "" if dated else "step", str(channel))
     return ax

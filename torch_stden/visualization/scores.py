@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ..utils import InputError
-from .style import MODEL, OTHERS, axes, label
+from .style import MODEL, OTHERS, axes, label, leave_room_for_legend
 
 
 def plot_horizon_error(
@@ -57,6 +57,7 @@ def plot_training(history: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     epoch, error = history["epoch"], history["val_mae"]
     lines = ax.plot(epoch, error, "o-", color=MODEL, lw=2.2, ms=4, label="validation MAE")
+    leave_room_for_legend(ax, 0.2)
     twin = ax.twinx()
     twin.spines["top"].set_visible(False)
     twin.set_ylabel("training loss")

@@ -25,3 +25,9 @@ def label(ax: Axes, title: str, x: str = "", y: str = "") -> None:
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(axis="y", color=MUTED, alpha=0.35)
     ax.set_axisbelow(True)
+
+
+def leave_room_for_legend(ax: Axes, share: float) -> None:
+    """Raise the top of the plot by a ``share`` of its height."""
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, high + share * (high - low), auto=None)
