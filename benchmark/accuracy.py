@@ -21,8 +21,8 @@ from real_data import NAMES, load
 
 from torch_stden import Forecaster
 from torch_stden.data import Profile
+from torch_stden.evaluation.baselines import baselines
 from torch_stden.nn import STDEN
-from torch_stden.training.baselines import baselines
 
 LARGER = {"latent_dim": 32, "gen_dim": 64, "step_size": 0.25}
 VARIANTS = {  # the model's options, and the training options

@@ -23,8 +23,8 @@ from torch_geometric.nn import ChebConv
 from torch_stden.data import FlowDataset, Network
 from torch_stden.io import read_graph
 from torch_stden.nn import STDEN, DiffusionConv
+from torch_stden.nn.kernels.dense import linear
 from torch_stden.training.recipe import Recipe
-from torch_stden.utils.dense import linear
 
 FILES = {
     "Sioux Falls": "networks/SiouxFalls_net.tntp",

@@ -7,8 +7,8 @@ from torch_stden.data import Network
 from torch_stden.datasets.city import simulate_city, simulate_flows
 from torch_stden.datasets.city_incidents import Incidents
 from torch_stden.datasets.city_routes import LONGEST_TRIP, MEDIAN_LINK, _quickest_trees, plan_routes
+from torch_stden.ops.hodge import gradient_share
 from torch_stden.utils import InputError
-from torch_stden.utils.hodge import gradient_share
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from torch_stden.io import codes, read_flows
+from torch_stden.io import read_flows
+from torch_stden.io.tables import codes
 from torch_stden.utils import InputError
 
 

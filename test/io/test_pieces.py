@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from torch_stden.io import pieces, read_flows
+from torch_stden.io import read_flows
+from torch_stden.io.tables import pieces
 from torch_stden.utils import InputError
 
 

@@ -9,7 +9,7 @@ from torch_geometric import EdgeIndex
 from torch_geometric.data import Data
 
 from torch_stden.loader import DataFlow, dataflow
-from torch_stden.loader.flows import FLOWS
+from torch_stden.loader.dataflows.flows import FLOWS
 from torch_stden.utils import InputError
 
 SAMPLERS = ["sage", "fast", "adapt", "layerwise"]

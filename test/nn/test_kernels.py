@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.autograd import gradcheck, gradgradcheck
 
-from torch_stden.nn import gru, sigmoid_mlp
+from torch_stden.nn.kernels import gru, sigmoid_mlp
 
 
 @pytest.fixture(autouse=True)

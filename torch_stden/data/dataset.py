@@ -9,17 +9,17 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset, Subset
 
-from ..utils import InputError
-from ..utils.missing import nanmean
-from .calendar import Calendar
-from .context import TREND_HISTORIES, seasonal_lags
-from .covariates import Covariates
+from ..errors import InputError
+from ..features.context import TREND_HISTORIES, seasonal_lags
+from ..features.profile import Profile, folds, table_rows
+from ..features.scaler import Scaler, moments
+from ..ops.missing import nanmean
+from ..series.calendar import Calendar
+from ..series.covariates import Covariates
+from ..series.split import split_windows
+from ..series.storage import as_series, take_rows
 from .flow_data import FlowData, StaticBatch
 from .network import Network
-from .profile import Profile, folds, table_rows
-from .scaler import Scaler, moments
-from .series import as_series, take_rows
-from .split import split_windows
 
 
 class FlowDataset(Dataset):

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..utils import InputError
-from ..utils.checks import check_graph
-from ..utils.sensors import prepend_rows, split_sensors
+from ..errors import InputError
+from ..ops.checks import check_graph
+from ..ops.sensors import prepend_rows, split_sensors
 
 
 class Network:

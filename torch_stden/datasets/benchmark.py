@@ -11,8 +11,8 @@ from zipfile import BadZipFile, ZipFile
 from torch_geometric.data import Dataset
 
 from ..data import FlowData, FlowDataset
+from ..errors import InputError
 from ..io import atomic_path
-from ..utils import InputError
 
 SWITCH_DRIVE = "https://drive.switch.ch/index.php/s/{}/download"
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..data import FlowDataset, Network
-from ..utils import InputError
+from ..errors import InputError
 from .city_demand import STEPS_PER_DAY, STEPS_PER_HOUR, trip_demand
 from .city_incidents import Incidents
 from .city_routes import LONGEST_TRIP, STEP_MINUTES, plan_routes

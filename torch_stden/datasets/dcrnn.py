@@ -8,9 +8,9 @@ import pandas as pd
 
 from ..data import FlowDataset, Network
 from ..io import ReadOptions, read_flows
-from ..io.hdf import read_hdf
-from ..io.numbers import read_numbers
-from ..io.sources import load_table
+from ..io.formats.hdf import read_hdf
+from ..io.tables.numbers import read_numbers
+from ..io.tables.sources import load_table
 from .benchmark import SWITCH_DRIVE, Benchmark
 
 

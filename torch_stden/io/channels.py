@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..utils import InputError
-from . import names
+from ..errors import InputError
 from .messages import listing
 from .options import ReadOptions
+from .tables import names
 
 
 class Rule(NamedTuple):

@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ..utils import InputError
+from ..errors import InputError
 
 
 def is_gzipped(path: Path) -> bool:

@@ -11,26 +11,26 @@ import pandas as pd
 import pyarrow as pa
 
 from ..data import FlowDataset, Network
-from ..utils import InputError
-from .arrays import read_array
+from ..errors import InputError
 from .channels import channel_index
 from .files import expand, suffix
+from .formats.arrays import read_array
+from .formats.hdf import read_hdf
+from .formats.sumo import read_edge_data
 from .graphs import Graph, load_graph
-from .grid import parse_step, regular_times
-from .hdf import read_hdf
-from .layouts import check_named_columns, header_keys, id_name, read_records
 from .match import match
 from .messages import naming
 from .options import ReadOptions
-from .pivot import pivot
-from .records import Records, merge
-from .resample import resample
 from .series import Key, Series
 from .side_files import read_covariates, read_holidays, read_ids, read_time
-from .sources import from_frame, joined, load_table
-from .sumo import read_edge_data
-from .table import Table
-from .zones import HOUR
+from .tables.layouts import check_named_columns, header_keys, id_name, read_records
+from .tables.pivot import pivot
+from .tables.records import Records, merge
+from .tables.sources import from_frame, joined, load_table
+from .tables.table import Table
+from .time.grid import parse_step, regular_times
+from .time.resample import resample
+from .time.zones import HOUR
 
 
 def read_flows(

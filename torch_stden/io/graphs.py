@@ -14,20 +14,20 @@ import torch
 from torch_geometric.data import Data
 
 from ..data import Network
-from ..utils import InputError
-from . import names
-from .arrays import network_in
-from .edge_tables import link_keys, network_from_tables
+from ..errors import InputError
 from .files import existing, open_bytes, suffix
-from .layouts import check_named_columns
+from .formats.arrays import network_in
+from .formats.pickles import read_adjacency_pickle
+from .formats.sumo import read_net
 from .messages import naming, reading, require
-from .numbers import read_numbers
 from .options import ReadOptions
-from .pickles import read_adjacency_pickle
-from .sources import from_frame, load_table
-from .sumo import read_net
-from .table import Table
-from .text import read_text
+from .tables import names
+from .tables.edge_tables import link_keys, network_from_tables
+from .tables.layouts import check_named_columns
+from .tables.numbers import read_numbers
+from .tables.sources import from_frame, load_table
+from .tables.table import Table
+from .tables.text import read_text
 
 # The file of node coordinates that lies beside a GMNS or TNTP file of links.
 _NODE_FILES = ((r"link(s?\.csv)$", r"node\1"), (r"_net\.tntp$", "_node.tntp"))

@@ -8,13 +8,13 @@ import pandas as pd
 import torch
 
 from ..data import Network
-from ..utils import InputError
-from . import names
+from ..errors import InputError
 from .files import natural_key
 from .graphs import Graph
 from .messages import listing, notice
 from .options import ReadOptions
 from .series import Key, Series
+from .tables import names
 
 
 def match(series: Series, graph: Graph | None, options: ReadOptions) -> tuple[Network, np.ndarray]:

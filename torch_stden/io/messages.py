@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
-from ..utils import InputError
+from ..errors import InputError
 
 
 def notice(message: str) -> None:

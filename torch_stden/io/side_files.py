@@ -9,17 +9,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..utils import InputError
-from . import names
+from ..errors import InputError
 from .files import existing
 from .messages import reading
-from .numbers import read_numbers
 from .options import ReadOptions
-from .sources import load_table
-from .stamps import Stamps, parse_stamps, read_stamps, time_columns
-from .table import Table
-from .text import read_text
-from .zones import parse_zone, to_index
+from .tables import names
+from .tables.numbers import read_numbers
+from .tables.sources import load_table
+from .tables.table import Table
+from .tables.text import read_text
+from .time.stamps import Stamps, parse_stamps, read_stamps, time_columns
+from .time.zones import parse_zone, to_index
 
 
 def read_ids(entries: list[str], options: ReadOptions) -> list[str]:

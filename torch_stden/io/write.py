@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from ..utils import InputError
+from ..errors import InputError
 from .files import existing, open_bytes, suffix
 from .messages import reading, require
 

@@ -1,6 +1,6 @@
-from .adjacency import Neighbors
-from .base import DataFlow, Frontier
-from .flows import (
+from .dataflows.adjacency import Neighbors
+from .dataflows.base import DataFlow, Frontier
+from .dataflows.flows import (
     AdaptFlow,
     FastFlow,
     FullFlow,

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from ..data import FlowDataset, StaticBatch
-from ..utils import InputError, random_walk_weights
-from .flows import FullFlow
+from ..errors import InputError
+from ..ops.supports import random_walk_weights
+from .dataflows.flows import FullFlow
 from .partition import partition_edges
 from .windows import WindowLoader
 

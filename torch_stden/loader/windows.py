@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from ..data import FlowDataset, StaticBatch
-from ..utils import InputError
+from ..errors import InputError
 
 
 class WindowLoader:

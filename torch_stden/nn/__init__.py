@@ -1,13 +1,13 @@
 from .blocks import BlockGNN, SupervisedHead, UnsupervisedHead
-from .conductance_decoder import ConductanceDecoder
-from .deviation_encoder import DeviationEncoder
-from .diffusion_conv import DiffusionConv
-from .gradient_decoder import GradientDecoder
-from .graph_ode import GraphODE, Solution, SolverError
-from .gru_encoder import GRUEncoder
-from .ode_func import ODEFunc
-from .results import Decoding, Encoding, Forecast
-from .stden import STDEN
+from .conv.diffusion_conv import DiffusionConv
+from .models.conductance_decoder import ConductanceDecoder
+from .models.deviation_encoder import DeviationEncoder
+from .models.gradient_decoder import GradientDecoder
+from .models.gru_encoder import GRUEncoder
+from .models.results import Decoding, Encoding, Forecast
+from .models.stden import STDEN
+from .ode.graph_ode import GraphODE, Solution, SolverError
+from .ode.ode_func import ODEFunc
 
 __all__ = [
     "STDEN",

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from ..data import Scaler
-from ..utils import InputError
+from ..errors import InputError
 
 _DIVERTED = 0.03
 _LARGEST_FACTOR = 2.5

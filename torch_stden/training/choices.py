@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..data import FlowDataset
+from ..errors import InputError
+from ..evaluation.batching import training_batch
 from ..nn import STDEN
-from ..utils import InputError
-from .batching import training_batch
 from .recipe import Recipe
 
 MODELS: dict[str, Any] = {"default": STDEN, "published": STDEN.published}

@@ -14,8 +14,8 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import ProgressBar, TQDMProgressBar
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
+from ..errors import InputError
 from ..nn import SolverError
-from ..utils import InputError
 from .module import ForecastModule
 from .recipe import Recipe
 

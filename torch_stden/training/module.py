@@ -14,12 +14,12 @@ from torch.nn.parameter import is_lazy
 from tqdm import tqdm
 
 from ..data import FlowDataset, StaticBatch
+from ..evaluation.batching import inference_batch
+from ..evaluation.metrics import ForecastErrors
+from ..evaluation.predictor import Predictor
 from ..io import atomic_path
 from ..loader import PatchLoader, WindowLoader
 from ..nn import SolverError
-from .batching import inference_batch
-from .metrics import ForecastErrors
-from .predictor import Predictor
 from .recipe import Recipe
 
 

@@ -10,11 +10,11 @@ from torch.optim.lr_scheduler import LambdaLR, LRScheduler
 from torch_geometric.data import Data
 
 from ..data import Scaler, StaticBatch
+from ..errors import InputError
 from ..nn import STDEN
-from ..nn.results import QUANTILES
-from ..utils import InputError
-from ..utils.dense import varying_shapes
-from ..utils.missing import zero_filled
+from ..nn.kernels.dense import varying_shapes
+from ..nn.models.results import QUANTILES
+from ..ops.missing import zero_filled
 from .augmentation import disrupt
 
 _WARM_UP = 0.1

@@ -3,8 +3,8 @@ from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
 from ..data.flow_data import flow_class
-from ..utils.checks import check_data
-from ..utils.gradient import gradient_entries
+from ..ops.checks import check_data
+from ..ops.gradient import gradient_entries
 
 
 @functional_transform("stden_graph_gradient")

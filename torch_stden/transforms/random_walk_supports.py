@@ -3,8 +3,8 @@ from torch_geometric.data import Data
 from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
-from ..utils import random_walk_weights
-from ..utils.checks import check_data
+from ..ops.checks import check_data
+from ..ops.supports import random_walk_weights
 
 
 @functional_transform("stden_random_walk_supports")

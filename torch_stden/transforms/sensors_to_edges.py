@@ -3,9 +3,10 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
-from ..utils import Graph, InputError
-from ..utils.checks import check_data
-from ..utils.sensors import prepend_rows, split_sensors
+from ..errors import InputError
+from ..ops.checks import check_data
+from ..ops.graph import Graph
+from ..ops.sensors import prepend_rows, split_sensors
 
 
 @functional_transform("stden_sensors_to_edges")

@@ -1,8 +1,10 @@
-from .errors import InputError
-from .graph import Graph
-from .hodge import HodgeDecomposition, gradient_share, hodge_decomposition
-from .sparse import SparseOperator, sparse_operator, spmm
-from .supports import Supports, random_walk_weights
+"""Public helpers, re-exported from where they are defined."""
+
+from ..errors import InputError
+from ..ops.graph import Graph
+from ..ops.hodge import HodgeDecomposition, gradient_share, hodge_decomposition
+from ..ops.sparse import SparseOperator, sparse_operator, spmm
+from ..ops.supports import Supports, random_walk_weights
 
 __all__ = [
     "Graph",

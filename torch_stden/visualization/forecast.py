@@ -4,7 +4,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-from ..utils import InputError
+from ..errors import InputError
 from .style import ACTUAL, MODEL, axes, label, leave_room_for_legend
 
 MOST_POINTS = 576  # two days of 5-minute steps; more would blur into a block

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from ..data import Network
-from ..utils import InputError
+from ..errors import InputError
 from .layout import layout
 from .style import MUTED, axes, label
 

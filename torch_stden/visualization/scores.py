@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from ..utils import InputError
+from ..errors import InputError
 from .style import MODEL, OTHERS, axes, label, leave_room_for_legend
 
 

@@ -8,7 +8,7 @@ from torch_geometric.data import Data
 from torch_geometric.utils import add_self_loops, to_undirected
 
 from torch_stden.loader import dataflow
-from torch_stden.loader.flows import FLOWS
+from torch_stden.loader.dataflows.flows import FLOWS
 from torch_stden.nn import DiffusionConv, GraphODE, ODEFunc
 from torch_stden.nn.blocks import CONVOLUTIONS, BlockGNN
 from torch_stden.utils import InputError

@@ -8,8 +8,8 @@ from torch_geometric.nn import Aggregation, DNAConv
 from torch_geometric.nn.resolver import activation_resolver, aggregation_resolver
 
 from ...data.block import Block
-from ...utils import InputError
-from ..ode_func import ODEFunc
+from ...errors import InputError
+from ..ode.ode_func import ODEFunc
 from .convolutions import CONVOLUTIONS, describe
 from .layer import BlockLayer
 

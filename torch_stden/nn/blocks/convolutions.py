@@ -9,9 +9,9 @@ from torch import nn
 from torch_geometric import nn as pyg
 from torch_geometric.nn import MessagePassing
 
-from ..diffusion_layer import DiffusionLayer
-from ..graph_ode import GraphODE
-from ..ode_func import ODEFunc
+from ..conv.diffusion_layer import DiffusionLayer
+from ..ode.graph_ode import GraphODE
+from ..ode.ode_func import ODEFunc
 from .reach import measure_reach
 
 

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from ...data.block import Block
-from ...utils import InputError, Supports
+from ...errors import InputError
+from ...ops.supports import Supports
 from .convolutions import ConvSpec, takes
 
 

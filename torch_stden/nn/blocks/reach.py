@@ -3,7 +3,7 @@ from copy import deepcopy
 import torch
 from torch import nn
 
-from ...utils import InputError
+from ...errors import InputError
 
 LONGEST = 32
 STREETS = 8  # Several, so that an inactive ReLU cannot hide a neighbour.

@@ -1,0 +1,26 @@
+from pathlib import Path
+from typing import Any
+
+from .. import io
+from ..forecasting import Forecaster
+from .inputs import protect_inputs
+
+
+def main(
+    run: Path,
+    flows: list[str],
+    out: Path,
+    at: str | None = None,
+    max_age: str | None = None,
+    potentials: Path | None = None,
+    **read_options: Any,
+) -> None:
+    protect_inputs(flows, out, potentials)
+    forecaster = Forecaster.load(run)
+    dataset = forecaster.read(flows, **read_options)
+    table = forecaster.predict(dataset, at, max_age=max_age)
+    io.write_table(table, out)
+    print(f"Wrote {len(table):,} rows, issued at {table['issued_at'].iloc[0]}, to {out}")
+    if potentials is not None:
+        io.write_table(forecaster.potentials(dataset, at), potentials)
+        print(f"Wrote the potentials to {potentials}")

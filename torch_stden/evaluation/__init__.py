@@ -1,0 +1,1 @@
+"""Forecasts in real units, and their scores beside the baselines."""

@@ -1,0 +1,1 @@
+"""Timestamps, zones and the regular grid of steps."""

@@ -1,0 +1,1 @@
+"""Neighbourhood dataflows, after Euler 2.0."""

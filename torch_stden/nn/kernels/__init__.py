@@ -1,0 +1,1 @@
+"""Fast forms of dense operations."""

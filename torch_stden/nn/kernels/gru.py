@@ -1,0 +1,99 @@
+"""The last state of a GRU over many short sequences, at the speed of its matrix products."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from .dense import block_rows, linear, weight_gradient
+
+_sigmoid_backward = torch.ops.aten.sigmoid_backward.grad_input
+
+
+@torch.compiler.disable
+def last_state(gru: torch.nn.GRU, x: Tensor) -> Tensor:
+    """``gru(x)[1][0]`` for ``x`` of shape ``[steps, rows, channels]``.
+
+    On a CPU it works through blocks of rows that fit the cache. Unless there is only one, it
+    stores no activations, and the backward pass computes each block's again.
+    """
+    with torch.autocast(x.device.type, enabled=False):
+        if not x.is_cpu or x.size(1) == 0:
+            return gru(x)[1][0]
+        return _BlockedGRU.apply(F.pad(x, (0, 1), value=1), *_fold(gru), torch.is_grad_enabled())
+
+
+def _fold(gru: Any) -> tuple[Tensor, Tensor]:
+    """Weights for the rows ``[u, x, 1]``, with the state held as ``u = (h + 1) / 2``.
+
+    In those terms the candidate's tanh is a sigmoid, which is several times faster.
+    """
+    gates = 2 * gru.hidden_size
+    from_input = torch.cat([gru.weight_ih_l0, gru.bias_ih_l0[:, None]], 1)
+    offset = gru.bias_hh_l0 - gru.weight_hh_l0.sum(1)
+    direct = F.pad(from_input[:gates], (0, 0, 0, gru.hidden_size))
+    direct = direct + F.pad(offset[:, None], (gru.input_size, 0))
+    weight = torch.cat([2 * gru.weight_hh_l0, direct], 1)
+    return torch.cat([weight[:gates], 2 * weight[gates:]]), 2 * from_input[gates:]
+
+
+def _run(x: Tensor, weight: Tensor, new_weight: Tensor, tape: list | None = None) -> Tensor:
+    size = len(new_weight)
+    rows = torch.cat([x.new_full((x.size(1), size), 0.5), x[0]], 1)
+    for step, inputs in enumerate(x):
+        gates = linear(rows, weight)
+        gates[:, : 2 * size].sigmoid_()
+        reset, update, recurrent = gates.split(size, 1)
+        new = (inputs @ new_weight.T).addcmul_(reset, recurrent).sigmoid_()
+        following = rows
+        if tape is not None:
+            tape.append((rows, gates, new))
+            following = torch.empty_like(rows)
+        torch.lerp(new, rows[:, :size], update, out=following[:, :size])
+        following[:, size:] = x[min(step + 1, len(x) - 1)]
+        rows = following
+    return rows[:, :size]
+
+
+class _BlockedGRU(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, new_weight: Tensor, training: bool) -> Tensor:
+        ctx.save_for_backward(x, weight, new_weight)
+        ctx.rows = block_rows(x.size(1), len(weight), x)
+        ctx.tape = [] if ctx.rows >= x.size(1) and training else None
+        states = [_run(block, weight, new_weight, ctx.tape) for block in x.split(ctx.rows, 1)]
+        return torch.cat(states).mul_(2).sub_(1)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight, new_weight = ctx.saved_tensors
+        size = len(new_weight)
+        to_state = weight[:, :size].T.contiguous()
+        grad_x = torch.empty_like(x) if ctx.needs_input_grad[0] else None
+        grad_weight, grad_new_weight = torch.zeros_like(weight), torch.zeros_like(new_weight.T)
+        for start in range(0, x.size(1), ctx.rows):
+            block, tape = slice(start, start + ctx.rows), ctx.tape or []
+            if not tape:
+                _run(x[:, block], weight, new_weight, tape)
+            grad_state = 2 * grad[block]
+            for step in reversed(range(len(x))):
+                rows, gates, new = tape.pop()
+                reset, update, recurrent = gates.split(size, 1)
+                kept = grad_state * update
+                grad_new = grad_state.sub_(kept)
+                # Each gate's slot is overwritten by the gradient of its input.
+                update.mul_(rows[:, :size] - new).mul_(grad_new)
+                _sigmoid_backward(grad_new, new, grad_input=grad_new)
+                torch.mul(grad_new, recurrent, out=new)
+                torch.mul(grad_new, reset, out=recurrent)
+                _sigmoid_backward(new, reset, grad_input=reset)
+                grad_weight += weight_gradient(rows, gates)
+                grad_new_weight.addmm_(x[step, block].T, grad_new)
+                if grad_x is not None:
+                    grad_x[step, block] = gates @ weight[:, size:] + grad_new @ new_weight
+                if step:
+                    grad_state = linear(gates, to_state).add_(kept)
+        return grad_x, grad_weight, grad_new_weight.T, None

@@ -1,0 +1,1 @@
+"""STDEN and its parts."""

@@ -1,0 +1,1 @@
+"""The mathematics on graphs: gradient, supports, sparse products, Hodge decomposition."""

@@ -1,0 +1,1 @@
+"""A series in time: its storage, calendar, covariates and splits."""
