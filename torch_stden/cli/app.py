@@ -53,10 +53,10 @@ def command(declaration: Callable[..., None]) -> Callable[..., None]:
         parameters += map(_read_flag, dataclasses.fields(ReadOptions))
 
     def run(**arguments: Any) -> None:
-        from ..errors import InputError
+        from ..errors import InputError, options_as_flags
 
         module = import_module(f".{declaration.__name__}", __package__)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), options_as_flags():
             warnings.showwarning = lambda text, *_: print(f"Warning: {text}", file=sys.stderr)
             try:
                 module.main(**{k: v for k, v in arguments.items() if v is not None})

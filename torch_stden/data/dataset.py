@@ -16,6 +16,7 @@ from ..features.scaler import Scaler, moments
 from ..ops.missing import nanmean
 from ..series.calendar import Calendar
 from ..series.covariates import Covariates
+from ..series.holidays import as_entries
 from ..series.split import split_windows
 from ..series.storage import as_series, take_rows
 from .flow_data import FlowData, StaticBatch
@@ -39,7 +40,7 @@ class FlowDataset(Dataset):
         channels: A name per channel.
         targets: The names of the channels to forecast. Defaults to all.
         covariates: Numbers known in advance, indexed by time; they may reach past the data.
-        holidays: Dates that count as days off.
+        holidays: Dates that count as days off, or a country or region such as ``"AU-VIC"``.
         history: Steps that a window reads.
         horizon: Steps that it predicts.
         split: The shares of training and validation windows, or the times at which validation
@@ -75,7 +76,7 @@ class FlowDataset(Dataset):
         count = self.flow.shape[2]
         self.channels = list(channels or ["flow", *(f"channel_{i}" for i in range(1, count))])
         self.targets = list(targets or self.channels)
-        self.covariates, self.holidays = covariates, tuple(holidays)
+        self.covariates, self.holidays = covariates, as_entries(holidays)
         self.history, self.horizon, self.split = int(history), int(horizon), tuple(split)
         self.options = dict(options or {})
         self._given: dict[str, Any] = {"scaler": scaler, "profile": profile}

@@ -126,7 +126,7 @@ class Reference:
                 for k in ("history", "horizon", "channels", "targets", "options")
             },
             "split": [float(v) if isinstance(v, Real) else str(v) for v in ours.split],
-            "holidays": [pd.Timestamp(day).date().isoformat() for day in ours.holidays],
+            "holidays": list(ours.holidays),
             "start": None if ours.time is None else ours.time[cut].isoformat(),
             "timezone": None if ours.time is None else _zone(ours.time),
             "step": None if ours.step is None else ours.step.isoformat(),

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
+from .holidays import holiday_dates
 
 DAY = 86_400
 _THURSDAY = 3  # the weekday of 1970-01-01
@@ -13,7 +14,7 @@ _THURSDAY = 3  # the weekday of 1970-01-01
 class Calendar:
     """Maps step numbers, also those before and after the data, to times and kinds of day."""
 
-    def __init__(self, time: pd.DatetimeIndex, holidays: Iterable[Any] = ()) -> None:
+    def __init__(self, time: pd.DatetimeIndex, holidays: Iterable[str] = ()) -> None:
         if len(time) < 2 and time.freq is None:
             raise InputError("'time' needs at least two steps, or a 'freq'")
         gaps = time[1:] - time[:-1]
@@ -28,7 +29,7 @@ class Calendar:
         self.step_seconds = int(self.step.total_seconds())
         if self.step_seconds < 1:
             raise InputError(f"the step of 'time' must be at least a second (got {self.step})")
-        dates = [pd.Timestamp(day).date() for day in holidays]
+        dates = holiday_dates(holidays, range(time[0].year - 1, time[-1].year + 2))
         self.holidays = np.array(dates, dtype="datetime64[D]").astype(np.int64)
 
     def times(self, steps: np.ndarray) -> pd.DatetimeIndex:
