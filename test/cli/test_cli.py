@@ -12,7 +12,7 @@ import pytest
 from typer.testing import CliRunner
 
 from torch_stden import Forecaster
-from torch_stden.cli.app import demo
+from torch_stden.cli import demo
 from torch_stden.cli.app import app
 from torch_stden.datasets import simulate_city
 from torch_stden.io import ReadOptions, read_forecast

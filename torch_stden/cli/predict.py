@@ -11,14 +11,14 @@ def main(
     flows: list[str],
     out: Path,
     at: str | None = None,
-    max_age: str | None = None,
     potentials: Path | None = None,
-    **read_options: Any,
+    **options: Any,
 ) -> None:
     protect_inputs(flows, out, potentials)
     forecaster = Forecaster.load(run)
-    dataset = forecaster.read(flows, **read_options)
-    table = forecaster.predict(dataset, at, max_age=max_age)
+    asked = {name: options.pop(name) for name in ("max_age", "level", "total") if name in options}
+    dataset = forecaster.read(flows, **options)
+    table = forecaster.predict(dataset, at, **asked)
     io.write_table(table, out)
     print(f"Wrote {len(table):,} rows, issued at {table['issued_at'].iloc[0]}, to {out}")
     if potentials is not None:
