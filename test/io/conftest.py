@@ -2,7 +2,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from torch_stden.errors import options_as_flags
+
 EDGES = [("007", "A", "B"), ("1.10", "B", "C"), ("NA", "C", "A")]
+
+
+@pytest.fixture(autouse=True)
+def flags():
+    """Messages spell options as the command line does."""
+    with options_as_flags():
+        yield
 
 
 @pytest.fixture

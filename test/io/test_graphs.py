@@ -105,7 +105,7 @@ def test_osmnx_graphml(tmp_path, monkeypatch):
     network = read_graph(tmp_path / "a.graphml", edge_attr="maxspeed")
     assert network.edge_id == ["7->3", "7->3#2", "3->7"]
     assert network.pos.tolist() == [[1.5, 2], [3, 4]]
-    np.testing.assert_array_equal(network.edge_attr[:, 0], [25, np.nan, 30])
+    np.testing.assert_array_equal(network.edge_attr[:, 0], np.float32([40.2336, np.nan, 30]))
     monkeypatch.setitem(sys.modules, "networkx", None)
     with pytest.raises(InputError, match=r"extra \[graphml\]"):
         read_graph(tmp_path / "a.graphml")

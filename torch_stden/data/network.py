@@ -23,6 +23,9 @@ class Network:
         edge_attr_names: A name per static feature.
         pos: Node coordinates, ``[N, 2]``.
         sensors: Whether the measured edges stand for sensors; see :meth:`sensors_to_edges`.
+        edge_shape: The edges' real courses, as all their points, ``[P, 2]``, and where each
+            edge's points start, ``[E + 1]``. An edge without points is straight.
+        crs: The coordinate system of ``pos`` and ``edge_shape``, as pyproj takes it; x is first.
     """
 
     def __init__(
@@ -35,6 +38,8 @@ class Network:
         edge_attr_names: Iterable[str] | None = None,
         pos: Any = None,
         sensors: bool = False,
+        edge_shape: tuple[Any, Any] | None = None,
+        crs: str | None = None,
     ) -> None:
         index = torch.as_tensor(edge_index)
         if node_id is None:
@@ -48,6 +53,11 @@ class Network:
         self.edge_attr_names = None if edge_attr_names is None else list(map(str, edge_attr_names))
         self.pos = _optional(pos, torch.float64)
         self.sensors = bool(sensors)
+        self.edge_shape = None
+        if edge_shape is not None:
+            points, starts = map(torch.as_tensor, edge_shape)
+            self.edge_shape = (points.double(), starts.long())
+        self.crs = None if crs is None else str(crs)
         self._check_sizes()
 
     @property
@@ -66,6 +76,16 @@ class Network:
     def target_id(self) -> list[str]:
         return [self.node_id[node] for node in self.edge_index[1].tolist()]
 
+    def polylines(self) -> list[Tensor]:
+        """Each edge's points from source to target, ``[P, 2]``; NaN where its ends are unknown."""
+        pos = torch.full((self.num_nodes, 2), torch.nan) if self.pos is None else self.pos
+        straight = list(pos[self.edge_index.T])
+        if self.edge_shape is None:
+            return straight
+        points, starts = self.edge_shape
+        lines = points.split(starts.diff().tolist())
+        return [line if len(line) > 1 else ends for line, ends in zip(lines, straight, strict=True)]
+
     def sensors_to_edges(self) -> "Network":
         """Makes node ``s`` the edge number ``s``, under the same id. The links follow."""
         count, weight, attr = self.num_nodes, self.edge_weight, self.edge_attr
@@ -78,6 +98,7 @@ class Network:
             edge_attr_names=self.edge_attr_names,
             pos=None if self.pos is None else self.pos.repeat(2, 1),
             sensors=True,
+            crs=self.crs,
         )
 
     def state_dict(self) -> dict[str, Any]:
@@ -106,6 +127,14 @@ class Network:
         attr = self.edge_attr
         if attr is not None and (attr.shape[:-1] != (self.num_edges,) or attr.isinf().any()):
             raise InputError(f"'edge_attr' must be finite, of shape [{self.num_edges}, features]")
+        if attr is not None and len(self.edge_attr_names or attr.T) != attr.size(1):
+            raise InputError(f"'edge_attr_names' needs a name for each of {attr.size(1)} features")
+        if self.edge_shape is not None:
+            points, starts = self.edge_shape
+            if len(starts) != self.num_edges + 1 or points.shape != (starts[-1], 2):
+                raise InputError(
+                    f"'edge_shape' needs points [P, 2] and {self.num_edges + 1} starts"
+                )
         if self.pos is not None and self.pos.shape != (self.num_nodes, 2):
             raise InputError(f"'pos' must have shape [{self.num_nodes}, 2]")
 

@@ -17,6 +17,7 @@ from .files import expand, suffix
 from .formats.arrays import read_array
 from .formats.hdf import read_hdf
 from .formats.sumo import read_edge_data
+from .formats.tntp import read_link_flows
 from .graphs import Graph, load_graph
 from .match import match
 from .messages import naming
@@ -49,7 +50,7 @@ def read_flows(
         graph: Whatever :func:`read_graph` takes. Not needed if the flows name their end nodes.
         history: Steps that a window reads. Defaults to the file's own, or 12.
         horizon: Steps that it predicts. Defaults to the file's own, or 12.
-        split: As for :class:`FlowDataset`. Defaults to the file's own, or 70/10/20.
+        split: As for :class:`FlowDataset`, unless the file has its own.
         **options: Fields of :class:`ReadOptions`. ``covariates`` may be a DataFrame.
 
     Returns:
@@ -196,4 +197,6 @@ def _load(source: Path | pd.DataFrame, options: ReadOptions) -> Table:
         options.step = options.step or f"{round(step)}s"
         start = read_time(options.start or "1970-01-01", "--start", options)
         return from_frame(frame.assign(time=start + frame["time"]), str(source))
+    if isinstance(source, Path) and kind == ".tntp":
+        return from_frame(read_link_flows(source, options), str(source))
     return load_table(source, options, header_keys(options))

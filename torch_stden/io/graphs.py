@@ -1,6 +1,5 @@
 """A :class:`Network` from a graph file or object."""
 
-import io
 import re
 from dataclasses import replace
 from os import PathLike
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import scipy.sparse
 import torch
 from torch_geometric.data import Data
@@ -16,18 +16,19 @@ from torch_geometric.data import Data
 from ..data import Network
 from ..errors import InputError
 from .files import existing, open_bytes, suffix
+from .formats import tntp
 from .formats.arrays import network_in
 from .formats.pickles import read_adjacency_pickle
 from .formats.sumo import read_net
+from .links.shapes import shape_column
+from .links.tables import link_keys, network_from_tables
 from .messages import naming, reading, require
 from .options import ReadOptions
 from .tables import names
-from .tables.edge_tables import link_keys, network_from_tables
 from .tables.layouts import check_named_columns
 from .tables.numbers import read_numbers
 from .tables.sources import from_frame, load_table
 from .tables.table import Table
-from .tables.text import read_text
 
 # The file of node coordinates that lies beside a GMNS or TNTP file of links.
 _NODE_FILES = ((r"link(s?\.csv)$", r"node\1"), (r"_net\.tntp$", "_node.tntp"))
@@ -95,22 +96,43 @@ def _from_file(path: Path, options: ReadOptions) -> Graph:
             graph = require("networkx", "graphml").read_graphml(xml, force_multigraph=True)
         return Graph(_from_networkx(graph, str(path), options))
     if kind == ".xml":
-        links, nodes = (from_frame(frame, str(path)) for frame in read_net(path))
+        *frames, crs = read_net(path)
+        links, nodes = (from_frame(frame, str(path)) for frame in frames)
+        options = replace(options, crs=options.crs or crs)
         return Graph(network_from_tables(links, nodes, options, tidy=False))
     beside = [path.with_name(re.sub(*rule, path.name)) for rule in _NODE_FILES]
     node_file = next((file for file in beside if file != path and file.is_file()), None)
-    return _from_table(_table(path, options, link_keys(options)), node_file, options)
+    links = _with_gmns_geometry(_table(path, options, link_keys(options)), path, options)
+    options = replace(options, crs=options.crs or _gmns_crs(path, options))
+    return _from_table(links, node_file, options)
 
 
-def _table(path: Path, options: ReadOptions, known: set[str]) -> Table:
+def _table(
+    path: Path, options: ReadOptions, known: set[str], tntp_columns: str = tntp.LINKS
+) -> Table:
     if suffix(path) != ".tntp":
         return load_table(path, ReadOptions(encoding=options.encoding), known)
-    with reading(path, "TNTP"):
-        body = read_text(path, options).rpartition("<END OF METADATA>")[2]
-        header, *rows = (line.strip("~; \t") for line in body.splitlines() if line.strip())
-        columns = re.split(r"\s*\t\s*" if "\t" in header else r"\s+", header)
-        frame = pd.read_csv(io.StringIO("\n".join(rows)), sep=r"\s+", header=None, dtype=str)
-    return from_frame(frame.rename(columns=dict(enumerate(columns))), str(path))
+    return from_frame(tntp.read_tntp(path, options, tntp_columns), str(path))
+
+
+def _with_gmns_geometry(links: Table, path: Path, options: ReadOptions) -> Table:
+    """GMNS may keep the links' shapes in a table of their own."""
+    file, column = path.with_name("geometry.csv"), links.named("geometry_id")
+    if column is None or not file.is_file() or shape_column(links) is not None:
+        return links
+    table = _table(file, options, {"geometry"})
+    ids, lines = (table.texts(table.require(n, "the file")) for n in ("geometry_id", "geometry"))
+    by_id = dict(zip(ids, lines, strict=True))
+    shapes = pa.array([by_id.get(name) for name in links.texts(column)], pa.string())
+    return replace(links, data=links.data.append_column("shape", shapes))
+
+
+def _gmns_crs(path: Path, options: ReadOptions) -> str | None:
+    if not (file := path.with_name("config.csv")).is_file() or path.name != "link.csv":
+        return None
+    table = _table(file, options, {"crs"})
+    crs = "" if (column := table.named("crs")) is None else table.first(column)
+    return f"EPSG:{crs}" if crs.isdigit() else crs or None
 
 
 def _from_table(table: Table, node_file: Path | None, options: ReadOptions) -> Graph:
@@ -124,7 +146,7 @@ def _from_table(table: Table, node_file: Path | None, options: ReadOptions) -> G
         columns = [header.index(name, 1) for name in ids] if ids else range(size)
         return Graph(_from_matrix(read_numbers(table, columns, options).T, ids))
     node_file = existing(options.nodes) if options.nodes else node_file
-    nodes = _table(node_file, options, {*names.NODE, *names.X}) if node_file else None
+    nodes = _table(node_file, options, {*names.NODE, *names.X}, tntp.NODES) if node_file else None
     tidy = not table.name.endswith(".tntp")
     return Graph(network_from_tables(table, nodes, options, tidy=tidy), header)
 
@@ -171,6 +193,7 @@ def _from_data(data: Data) -> Network:
         np.asarray(data.edge_id) if "edge_id" in data else None,
         edge_weight=data.edge_weight,
         edge_attr=None if attr is None else attr.reshape(len(attr), -1),
+        edge_attr_names=data.get("edge_attr_names"),
         pos=None if data.pos is None else data.pos[:, :2],
     )
 
@@ -181,9 +204,6 @@ def _from_networkx(graph: Any, name: str, options: ReadOptions) -> Network:
     links = pd.DataFrame([facts for *_, facts in edges], dtype=object)
     if options.graph_edge_col is None and "id" in links and not links["id"].is_unique:
         del links["id"]
-    for column in links.columns.intersection(["lanes", "maxspeed", "width"]):
-        # OpenStreetMap has "25 mph" and "['2', '3']".
-        links[column] = links[column].astype("str").str.extract(r"(\d+\.?\d*)")[0]
     if "weight" in links:
         links["weight"] = links["weight"].astype(float).fillna(1)
     links = links.assign(source=[str(e[0]) for e in edges], target=[str(e[1]) for e in edges])
@@ -191,7 +211,9 @@ def _from_networkx(graph: Any, name: str, options: ReadOptions) -> Network:
         {**facts, **dict(zip("xy", facts.get("pos", ()), strict=False)), "node_id": str(node)}
         for node, facts in graph.nodes(data=True)
     )
-    options = replace(options, source_col="source", target_col="target")
+    options = replace(
+        options, source_col="source", target_col="target", crs=options.crs or graph.graph.get("crs")
+    )
     return network_from_tables(
         from_frame(links, name), from_frame(nodes, name), options, tidy=False
     )

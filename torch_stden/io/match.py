@@ -31,6 +31,8 @@ def match(series: Series, graph: Graph | None, options: ReadOptions) -> tuple[Ne
         kind = _likelier_kind(series, keys, network)
     if kind == "sensors" and not network.sensors:
         network = _sensor_network(network, [str(key) for key in keys], is_ordered)
+        if graph.header and not options.edge_attr:  # a link's length says nothing about a sensor
+            network.edge_attr = network.edge_attr_names = None
     edges = _find_edges(series.name, keys, network)
     unknown = [key for key, edge in zip(keys, edges, strict=True) if edge < 0]
     if unknown and options.unknown != "keep":
@@ -138,6 +140,7 @@ def _sensor_network(links: Network, ids: list[str], is_ordered: bool) -> Network
         edge_attr=None if links.edge_attr is None else links.edge_attr[keep],
         edge_attr_names=links.edge_attr_names,
         pos=pos,
+        crs=links.crs,
     ).sensors_to_edges()
 
 
@@ -199,4 +202,7 @@ def _with_isolated(network: Network, keys: list[Key]) -> Network:
     ):
         if (values := state[part]) is not None:
             state[part] = torch.cat([values, values.new_full((rows, *values.shape[1:]), fill)])
+    if network.edge_shape is not None:
+        points, starts = network.edge_shape
+        state["edge_shape"] = (points, torch.cat([starts, starts[-1].repeat(count)]))
     return Network(**state)

@@ -63,9 +63,14 @@ class ReadOptions:
     )
     graph_edge_col: str | None = _one("Column of the edge id in the graph, if named differently.")
     weight_col: str | None = _one("Graph column of connection strengths (not distances).")
-    edge_attr: list[str] | None = _many("Graph columns to use as static edge features.")
+    edge_attr: list[str] | None = _many(
+        "Graph columns to use as static edge features, or none. Default: the usual road attributes."
+    )
     nodes: str | None = _one("Table of node coordinates.")
-    holidays: list[str] | None = _many("Dates of holidays, or a file that lists them.")
+    crs: str | None = _one("Coordinate system of the graph, such as EPSG:25832, if it names none.")
+    holidays: list[str] | None = _many(
+        "A country or region such as DK or AU-VIC, dates, or a file that lists dates."
+    )
     covariates: str | None = _one("Table of a time column and numbers known in advance.")
 
     def __post_init__(self) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
+from ..series.holidays import is_region
 from .files import existing
 from .messages import reading
 from .options import ReadOptions
@@ -44,15 +45,17 @@ def read_time(text: str, option: str, options: ReadOptions) -> pd.Timestamp:
 
 
 def read_holidays(options: ReadOptions) -> list[str]:
-    """ISO dates, from dates and files of dates."""
-    walls = []
+    """Region codes as they are, and ISO dates from dates and files of dates."""
+    regions, walls = [], []
     for entry in options.holidays or ():
-        if names.looks_like_date(entry) and not Path(entry).is_file():
+        if is_region(entry) and not Path(entry).is_file():
+            regions.append(entry.upper())
+        elif names.looks_like_date(entry) and not Path(entry).is_file():
             walls.append(_parse([entry], "--holidays", options).wall)
         else:
             _, _, codes, stamps = _timed_table(entry, options)
             walls.append(stamps.wall[codes])
-    return sorted({str(day.date()) for wall in walls for day in to_index(wall)})
+    return regions + sorted({str(day.date()) for wall in walls for day in to_index(wall)})
 
 
 def read_covariates(source: str | PathLike | pd.DataFrame, options: ReadOptions) -> pd.DataFrame:

@@ -11,11 +11,13 @@ import pandas as pd
 from ...data import Network
 from ...errors import InputError
 from ..channels import blank, channel_index, missing_markers, weight_names
+from ..links.attributes import read_attributes, usual_attributes
 from ..messages import listing, notice, reading
 from ..options import ReadOptions
 from ..series import Key, Series
 from ..tables.pivot import pivot
 from ..tables.records import from_grid
+from ..tables.sources import from_frame
 from ..time.stamps import Stamps, parse_stamps
 
 _PEMS_CHANNELS = ["flow", "occupancy", "speed"]
@@ -37,19 +39,29 @@ def read_array(source: Any, options: ReadOptions) -> Series:
 
 def network_in(archive: Mapping[str, np.ndarray], options: ReadOptions) -> Network:
     """The graph of a flow.npz."""
-    optional = ("node_id", "edge_id", "edge_weight", "edge_attr", "pos")
-    parts: dict[str, Any] = {key: archive[key] for key in optional if key in archive}
-    if options.edge_attr:
-        if absent := set(options.edge_attr) - set(archive):
-            raise InputError(
-                f"no array {listing(absent)} for --edge-attr among {listing(archive)}."
-            )
-        parts["edge_attr"] = np.stack([archive[key] for key in options.edge_attr], 1)
-        parts["edge_attr_names"] = np.array(options.edge_attr)
-    ids: dict[str, Any] = {
-        key: parts[key].astype(str) for key in ("node_id", "edge_id") if key in parts
-    }
-    return Network(archive["edge_index"].astype(np.int64, casting="same_kind"), **{**parts, **ids})
+    parts: dict[str, Any] = {key: archive[key] for key in ("edge_weight", "pos") if key in archive}
+    parts |= {key: archive[key].astype(str) for key in ("node_id", "edge_id") if key in archive}
+    index = archive["edge_index"].astype(np.int64, casting="same_kind")
+    features = _features(archive, index.shape[-1], options)
+    if not features.empty:
+        parts |= {"edge_attr": features.to_numpy(copy=True), "edge_attr_names": features.columns}
+    return Network(index, **parts, crs=options.crs or archive.get("crs"))
+
+
+def _features(archive: Mapping[str, np.ndarray], edges: int, options: ReadOptions) -> pd.DataFrame:
+    """The columns of ``edge_attr`` and the arrays named like attributes, or those asked for."""
+    table = pd.DataFrame(index=range(edges))
+    if "edge_attr" in archive:
+        table = pd.DataFrame(archive["edge_attr"]).add_prefix("attr_")
+        table.columns = archive.get("edge_attr_names", table.columns)
+    whole = table.copy()
+    for name in options.edge_attr or usual_attributes(archive).values():
+        if name in archive and archive[name].shape == (edges,):
+            table[name] = archive[name]
+    if options.edge_attr is None:
+        table = table.drop(columns=whole.columns)
+    named = read_attributes(from_frame(table, "the archive"), options)
+    return named if options.edge_attr else pd.concat([whole, named], axis=1)
 
 
 def _from_archive(name: str, archive: Mapping[str, np.ndarray], options: ReadOptions) -> Series:

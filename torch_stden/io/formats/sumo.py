@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import Element, iterparse
 
+import numpy as np
 import pandas as pd
 
 from ...errors import InputError
@@ -13,20 +15,31 @@ from ..messages import reading
 _COUNTS = ("entered", "left", "departed", "arrived", "sampledSeconds")
 
 
-def read_net(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The edges and junctions of a network, without the lanes inside junctions."""
-    edges, nodes = [], []
+def read_net(path: Path) -> tuple[pd.DataFrame, pd.DataFrame, str | None]:
+    """The edges, junctions and coordinate system of a network, without lanes inside junctions."""
+    edges, nodes, crs, offset = [], [], None, np.zeros(2)
+
+    def points(text: str) -> np.ndarray:
+        return np.array([point.split(",")[:2] for point in text.split()], float) - offset
+
     with reading(path, "a SUMO network"):
-        for element in _elements(path, ("edge", "junction")):
-            if element.tag == "junction" and element.get("type") != "internal":
-                nodes.append({key: element.attrib[key] for key in ("id", "x", "y")})
-            elif element.tag == "edge" and element.get("function", "normal") == "normal":
+        for element in _elements(path, ("location", "edge", "junction")):
+            facts: dict[str, Any] = dict(element.attrib)
+            if element.tag == "location" and len(facts.get("projParameter", "")) > 1:
+                # SUMO shifts projected coordinates to start near 0. One character means none.
+                crs, offset = facts["projParameter"], points(facts["netOffset"])[0]
+            elif element.tag == "junction" and facts.get("type") != "internal":
+                nodes.append((facts["id"], *points("{x},{y}".format(**facts))[0]))
+            elif element.tag == "edge" and facts.get("function", "normal") == "normal":
                 lanes = element.findall("lane")
-                facts = {key: lanes[-1].get(key) for key in ("length", "speed") if lanes}
-                edges.append({**element.attrib, **facts, "lanes": str(len(lanes))})
+                facts |= {key: lanes[-1].get(key) for key in ("length", "speed") if lanes}
+                if "shape" in facts:
+                    line = ",".join(f"{x} {y}" for x, y in points(facts["shape"]))
+                    facts["shape"] = f"LINESTRING ({line})"
+                edges.append({**facts, "lanes": str(len(lanes))})
     if not edges or "from" not in edges[0]:
         raise InputError(f"{path}: not a SUMO network. Give the .net.xml file as the graph.")
-    return pd.DataFrame(edges), pd.DataFrame(nodes)
+    return pd.DataFrame(edges), pd.DataFrame(nodes, columns=["id", "x", "y"]), crs
 
 
 def read_edge_data(path: Path) -> tuple[pd.DataFrame, float]:

@@ -13,9 +13,9 @@ from ..series import Key
 from ..time.stamps import Stamps, dated_columns, read_stamps, time_columns
 from . import names
 from .codes import encode_pairs
-from .numbers import MISSING, read_numbers
+from .numbers import holds_numbers, read_numbers
 from .records import Records, from_grid
-from .table import Table, is_text
+from .table import Table
 
 _ARROW = r"(?P<source>.+?)\s*(?:->|→)\s*(?P<target>.+?)(?:#\d+)?"
 _NAME_IDS = "Name them with --edge-col, --sensor-col, or --source-col and --target-col"
@@ -74,6 +74,11 @@ def read_records(table: Table, options: ReadOptions, known_ids: Collection[str])
     elif is_wide and (options.start or options.step or all_ids):
         stamp = np.arange(len(table))
         stamps = Stamps(stamp, np.full(len(table), np.nan), dated=False)
+    elif not is_wide and _is_snapshot(table, [id_column, *ends], options):
+        stamp, stamps = (
+            np.zeros(len(table), np.int32),
+            Stamps(np.zeros(1, int), np.full(1, np.nan), False),
+        )
     else:
         raise table.lacks("no time column", "Name it with --time-col, or give --start and --step")
     if is_wide:
@@ -99,6 +104,15 @@ def read_records(table: Table, options: ReadOptions, known_ids: Collection[str])
         kind="sensors" if is_sensor else "edges",
         hidden=len(columns) - len(values),
     )
+
+
+def _is_snapshot(table: Table, ids: list[int | None], options: ReadOptions) -> bool:
+    """Whether a table without a time column has one reading per series, as annual averages do."""
+    if any(re.search(r"\d:\d\d", table.first(i)) for i in range(len(table.header))):
+        return False
+    parts = [i for i, name in enumerate(table.header) if names.key(name) in names.PART]
+    named = [i for i in ids if i is not None] + (parts if options.aggregate else [])
+    return len(set(table.select(named).fingerprint())) == len(set(table.fingerprint()))
 
 
 def _id_column(table: Table, options: ReadOptions, taken: list[int], has_ends: bool) -> int | None:
@@ -136,19 +150,10 @@ def _value_columns(table: Table, options: ReadOptions, taken: list[int]) -> list
         return list(dict.fromkeys(table.require(name, "--value-col") for name in options.value_col))
     rest = [i for i, name in enumerate(table.header) if name and i not in taken]
     found = [i for i in rest if names.bare_key(table.header[i]) in names.FLOW]
-    found = found or [i for i in rest if _holds_numbers(table, i)]
+    found = found or [i for i in rest if holds_numbers(table, i)]
     if len(found) != 1:
         raise table.lacks("cannot tell which column holds the flow", "Name it with --value-col")
     return found
-
-
-def _holds_numbers(table: Table, column: int) -> bool:
-    """Whether a column is meant as numbers. One bad cell does not make it a column of notes."""
-    first = table.first(column)
-    if not is_text(table.data[column].type) or names.looks_like_number(first):
-        return first not in ("True", "False")
-    cells = [text for text in table.labels(column)[1] if text.lower() not in MISSING]
-    return not cells or any(re.match(r"[-+−(]?[.,]?\d", cell) for cell in cells)
 
 
 def _wide(
@@ -171,7 +176,7 @@ def _wide(
             ends = (parts["source"], parts["target"]) if "source" in parts else None
             keys[column] = Key(parts.get("id") or name, ends)
         elif (name in known_ids and not options.header_pattern) or (
-            _holds_numbers(table, column) and names.key(name) not in names.TOTAL
+            holds_numbers(table, column) and names.key(name) not in names.TOTAL
         ):
             keys[column] = Key(name)
         elif names.key(name) not in names.TOTAL:

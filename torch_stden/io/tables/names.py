@@ -22,12 +22,28 @@ EDGE = _spellings("edge link segment section road", "id")
 EDGE_ID = ("edgeid", "linkid", "segmentid", "sectionid", "edge", "link")
 SENSOR = _spellings("sensor detector station counter site loop node", "id")
 NODE = (*_spellings("node sensor station detector", "id"), "id", "osmid")
-FLOW = _spellings("flow totalflow volume count vehiclecount vehicles traffic value vol", "s")
+FLOW = (
+    *_spellings("flow totalflow volume count vehiclecount vehicles traffic value vol", "s"),
+    *("aadt", "aadf", "adt"),
+)
 X = ("x", "xcoord", "lon", "lng", "long", "longitude", "easting")
 Y = ("y", "ycoord", "lat", "latitude", "northing")
 WEIGHT = ("weight", "edgeweight")
 TOTAL = ("total", "sum", "grandtotal")
+PART = _spellings("lane class type vehicletype vehicleclass category", "id no number")
+ATTRIBUTES = {
+    "lanes": ("lanes", "numlanes", "nlanes", "numberoflanes", "lanecount", "permlanes"),
+    "length": ("length", "len", "linklength", "shapelength", "distance", "dist"),
+    "speed": ("speed", "freespeed", "freeflowspeed", "ffspeed", "speedlimit", "maxspeed"),
+    "capacity": ("capacity", "totalcapacity", "cap"),
+    "free_flow_time": ("freeflowtime", "fftt", "fft", "traveltime", "duration"),
+    "class": (
+        *_spellings("road link facility functional", "class type")[:8],
+        *("highway", "fclass", "frc", "class", "type"),
+    ),
+}
 
+_UNIT = re.compile(r"[ _]+(in[ _])?(m|km|mi|ft|meters|metres|miles|s|sec|min|km/?h|kph|mph|vph)$")
 _RATE = re.compile(
     "speed|velocity|occ(upancy|$)|density|time|duration|temp|avg|mean|average|kmh|mph"
 )
@@ -42,6 +58,11 @@ def key(name: str) -> str:
 def bare_key(name: str) -> str:
     """The key of a name without a unit in brackets, as in ``Flow (veh/h)``."""
     return key(re.sub(r"[(\[（].*", "", name))
+
+
+def unitless_key(name: str) -> str:
+    """The key of a name without its unit, as in ``length_m`` too."""
+    return bare_key(_UNIT.sub("", name.lower()))
 
 
 def is_rate(name: str) -> bool:

@@ -1,5 +1,6 @@
 """Numbers from cells, in either decimal convention and never by guess."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 
 from ...errors import InputError
 from ..options import ReadOptions
+from . import names
 from .codes import encode, first_row, look_up
 from .table import TEXT, Table, is_text
 
@@ -63,6 +65,15 @@ def read_numbers(
         place = where(*np.argwhere(np.isinf(out))[0])
         raise InputError(f"{place}: the value is infinite or too large. Correct or empty the cell.")
     return out
+
+
+def holds_numbers(table: Table, column: int) -> bool:
+    """Whether a column is meant as numbers. One bad cell does not make it a column of notes."""
+    first = table.first(column)
+    if not is_text(table.data[column].type) or names.looks_like_number(first):
+        return first not in ("True", "False")
+    cells = [text for text in table.labels(column)[1] if text.lower() not in MISSING]
+    return not cells or any(re.match(r"(\[')?[-+−(]?[.,]?\d", cell) for cell in cells)
 
 
 def _cast(cells: pa.ChunkedArray, out: np.ndarray) -> None:

@@ -9,10 +9,12 @@ from ...data import Network
 from ...errors import InputError
 from ..files import natural_key
 from ..options import ReadOptions
-from . import names
-from .layouts import end_columns
-from .numbers import read_numbers
-from .table import Table
+from ..tables import names
+from ..tables.layouts import end_columns
+from ..tables.numbers import read_numbers
+from ..tables.table import Table
+from .attributes import read_attributes
+from .shapes import along_edges, read_lines, shape_column
 
 
 def link_keys(options: ReadOptions) -> set[str]:
@@ -64,8 +66,11 @@ def network_from_tables(
         if options.weight_col
         else links.find(names.WEIGHT)
     )
-    features = [links.require(name, "--edge-attr") for name in options.edge_attr or ()]
-    attr = [read_numbers(links, [column], options)[0, rows] for column in features]
+    features, shape, crs = read_attributes(links, options), None, None
+    if (column := shape_column(links)) is not None:
+        lines, crs = read_lines(links, column)
+        pos = np.full((len(node_id), 2), np.nan) if pos is None else pos
+        shape = along_edges([lines[row] for row in rows], index, pos)
     if not all(edge_id):
         unnamed = Network(index, node_id).edge_id
         edge_id = [own or default for own, default in zip(edge_id, unnamed, strict=True)]
@@ -74,9 +79,11 @@ def network_from_tables(
         node_id,
         edge_id,
         edge_weight=None if weight is None else _weights(links, weight, options)[rows],
-        edge_attr=np.stack(attr, 1) if attr else None,
-        edge_attr_names=options.edge_attr,
+        edge_attr=None if features.empty else features.to_numpy()[rows],
+        edge_attr_names=None if features.empty else features.columns,
         pos=pos,
+        edge_shape=shape,
+        crs=options.crs or crs,
     )
 
 

@@ -1,0 +1,1 @@
+"""A graph from a table of links: its ids, attributes and shapes."""
