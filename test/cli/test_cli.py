@@ -30,7 +30,8 @@ def stden(line, status=0):
 
 
 def modules_after(line):
-    code = "import sys, torch_stden.cli.app as cli; cli.app(standalone_mode=False); print(*sys.modules)"
+    code = "import sys, torch_stden.cli.app as cli; cli.app(standalone_mode=False)\n"
+    code += "print(*sys.modules)"
     return set(
         subprocess.check_output([sys.executable, "-c", code, *line.split()], text=True).split()
     )

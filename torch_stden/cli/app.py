@@ -1,6 +1,9 @@
 """The commands of ``stden``. The work, and every slow import, is in a module per command."""
 
+import signal
+import sys
 from collections.abc import Callable
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -174,4 +177,9 @@ def plot(
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):  # an id may lie outside the console's character set
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # Unlike the default death, an exit removes the temporary files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     app(prog_name="stden")

@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,13 @@ def main(
     init_from = settings.pop("init_from", None)
     forecaster = Forecaster(**settings)
     dataset = read_dataset(flows, **data)
-    forecaster.fit(dataset, out, resume=resume, overwrite=overwrite, init_from=init_from)
+    try:
+        forecaster.fit(dataset, out, resume=resume, overwrite=overwrite, init_from=init_from)
+    except (KeyboardInterrupt, SystemExit):
+        if forecaster.is_global_zero:
+            advice = "Repeat the command with --resume to go on from the last finished epoch."
+            print(f"\nStopped before the run was complete. {advice}", file=sys.stderr)
+        raise
     if forecaster.is_global_zero:
         print_metrics(forecaster.metrics)
         print(f"\nSaved the run in {out}")

@@ -1,9 +1,11 @@
 """Writing tables atomically, with text that a spreadsheet cannot take for a formula."""
 
+import glob
 import os
 import re
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -16,6 +18,7 @@ from .files import existing, open_bytes, suffix
 from .messages import reading, require
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_ABANDONED_SECONDS = 3600
 _SHEET_ROWS = 1_048_575
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
 _NUMBER = re.compile(r"[+-]?[0-9]+(?:\.[0-9]+)?")
@@ -23,19 +26,38 @@ _ID_COLUMNS = ("edge", "source", "target", "sensor", "channel")
 
 
 @contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn the system's refusal to write into a plain message."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot be written ({error.strerror or error}). Check that the disk is not "
+            "full and that the folder can be written, or choose another path."
+        ) from error
+
+
+@contextmanager
 def atomic_path(path: str | os.PathLike) -> Iterator[Path]:
     """Yield a temporary path that replaces ``path`` if the block ends without an error."""
-    path = Path(path)
-    partial = path.with_name(f".{uuid4().hex[:8]}.{path.name}")
-    try:
+    path = Path(path).expanduser()
+    partial = path.parent / f".{uuid4().hex[:8]}.{path.name}"
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
+        for other in partial_files(path):
+            with suppress(OSError):  # another user's, or just removed
+                if time.time() - other.stat().st_mtime > _ABANDONED_SECONDS:
+                    other.unlink()
         try:
             yield partial
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written ({error}). Choose another path.") from error
+
+
+def partial_files(path: Path) -> Iterator[Path]:
+    """The temporary files of those who are writing ``path``, or were killed doing so."""
+    return path.parent.glob(f".{'[0-9a-f]' * 8}.{glob.escape(path.name)}")
 
 
 def write_table(frame: pd.DataFrame, path: str | os.PathLike) -> None:

@@ -2,8 +2,9 @@
 
 import inspect
 import logging
-import os
+import signal
 import sys
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,11 +12,12 @@ from typing import Any
 
 import torch
 from lightning.pytorch import Trainer
-from lightning.pytorch.callbacks import ProgressBar, TQDMProgressBar
+from lightning.pytorch.callbacks import Callback, ProgressBar, TQDMProgressBar
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from ..errors import InputError
 from ..nn import SolverError
+from .cluster import as_list, launcher_settings, slurm_undetected
 from .module import ForecastModule
 from .recipe import Recipe
 
@@ -30,11 +32,8 @@ def make_trainer(recipe: Recipe, options: dict[str, Any]) -> Trainer:
         )
     if str(options.get("precision")).startswith("16"):
         raise InputError("float16 training is not supported. Use precision='bf16-mixed'.")
-    devices = int(os.environ.get("LOCAL_WORLD_SIZE", 1))  # set by torchrun
     settings = {
         "accelerator": "cuda" if torch.cuda.is_available() else "cpu",
-        "devices": devices,
-        "num_nodes": int(os.environ["WORLD_SIZE"]) // devices if "GROUP_RANK" in os.environ else 1,
         "max_epochs": recipe.epochs,
         "gradient_clip_val": recipe.clip or None,
         "logger": False,
@@ -43,17 +42,16 @@ def make_trainer(recipe: Recipe, options: dict[str, Any]) -> Trainer:
         "num_sanity_val_steps": 0,
         "use_distributed_sampler": False,
         "inference_mode": False,
-        **options,
+        **launcher_settings(options),
     }
-    callbacks = settings.get("callbacks") or []
-    callbacks = list(callbacks) if isinstance(callbacks, list | tuple) else [callbacks]
+    callbacks = [*as_list(settings.get("callbacks")), _ExitOnSigterm()]
     if not any(isinstance(callback, ProgressBar) for callback in callbacks):
         # A log file gets the line per epoch and no bar.
         shown = settings.get("enable_progress_bar", True) and sys.stdout.isatty()
         settings["enable_progress_bar"] = shown
         callbacks += [TQDMProgressBar(refresh_rate=5)] if shown else []
     try:
-        with _quiet():
+        with _quiet(), slurm_undetected():
             return Trainer(**{**settings, "callbacks": callbacks})
     except (MisconfigurationException, ValueError) as error:
         raise InputError(f"The trainer cannot be set up: {error}") from error
@@ -66,10 +64,16 @@ def train(trainer: Trainer, module: ForecastModule, resume: dict[str, Any] | Non
     if resume is None or not module.finished:
         path = None if resume is None else module.checkpoint
         try:
-            with _quiet():
+            with _quiet(), slurm_undetected():
                 trainer.fit(module.train(), ckpt_path=path, weights_only=True)
         except SolverError as error:  # from the adjoint's backward pass
             module.failure = str(error)
+        except SystemExit as stop:
+            if isinstance(stop.__context__, KeyboardInterrupt):  # Lightning makes it status 1
+                raise stop.__context__ from None
+            if trainer.received_sigterm:  # before the first step
+                sys.exit(128 + signal.SIGTERM)
+            raise
     best = module.best
     if module.failure:
         message = f"Training diverged: {module.failure.rstrip('.')}. Try a lower 'lr'."
@@ -85,6 +89,32 @@ def train(trainer: Trainer, module: ForecastModule, resume: dict[str, Any] | Non
     module.model.to(trainer.strategy.root_device)
 
 
+class _ExitOnSigterm(Callback):
+    """Ends the process at once with status 143, where Lightning would end it later with 0.
+
+    The last finished epoch is on disk, so there is nothing to wait for.
+    """
+
+    def setup(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        self._earlier = signal.getsignal(signal.SIGTERM)
+
+    def on_train_start(self, trainer: Trainer, *_: Any) -> None:
+        def stop(number: int, frame: Any) -> None:
+            if callable(self._earlier):
+                self._earlier(number, frame)
+            sys.exit(128 + number)
+
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, stop)  # Lightning restores the earlier one
+
+    def on_exception(self, trainer: Trainer, module: Any, exception: BaseException) -> None:
+        if isinstance(exception, SystemExit | KeyboardInterrupt):
+            # Lightning answers the death of a worker on its list by killing this process.
+            workers = getattr(trainer.strategy.launcher, "procs", [])
+            while workers:
+                workers.pop().kill()
+
+
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Hides Lightning's tips and its report of the hardware."""
@@ -96,6 +126,7 @@ def _quiet() -> Iterator[None]:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message=".*LeafSpec")  # Lightning's use of torch
             warnings.filterwarnings("ignore", message=".*sync_dist=True")  # already reduced
+            warnings.filterwarnings("ignore", message="The `srun` command is available")
             yield
     finally:
         for logger, level in zip(loggers, levels, strict=True):
