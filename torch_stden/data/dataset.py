@@ -11,6 +11,7 @@ from torch.utils.data import Dataset, Subset
 
 from ..errors import InputError
 from ..features.context import TREND_HISTORIES, seasonal_lags
+from ..features.guard import Cells, Guard, without
 from ..features.profile import Profile, folds, table_rows
 from ..features.scaler import Scaler, moments
 from ..ops.missing import nanmean
@@ -67,6 +68,7 @@ class FlowDataset(Dataset):
         options: dict[str, Any] | None = None,
         scaler: Scaler | None = None,
         profile: Profile | None = None,
+        guard: Guard | None = None,
     ) -> None:
         self.flow = as_series(flow)
         self.network = network if isinstance(network, Network) else Network(network)
@@ -79,7 +81,7 @@ class FlowDataset(Dataset):
         self.covariates, self.holidays = covariates, as_entries(holidays)
         self.history, self.horizon, self.split = int(history), int(horizon), tuple(split)
         self.options = dict(options or {})
-        self._given: dict[str, Any] = {"scaler": scaler, "profile": profile}
+        self._given: dict[str, Any] = {"scaler": scaler, "profile": profile, "guard": guard}
         self._check()
         if (self.observed.diff() < 0).any():  # columns follow the order of the edges
             self.observed, order = self.observed.sort()
@@ -122,6 +124,22 @@ class FlowDataset(Dataset):
                 f"{self.horizon} steps; give more data, or change the history, horizon or split"
             )
         return len(self._parts["train"]) + self.history + self.horizon - 1
+
+    @cached_property
+    def guard(self) -> Guard:
+        """What each series can plausibly read, from the training steps; from all without any."""
+        steps = self.train_steps if self._parts["train"] else None
+        return self._given["guard"] or Guard.fit(self.flow[:steps])
+
+    @cached_property
+    def wild(self) -> Cells:
+        """The places in ``flow`` of the readings that the guard rejects."""
+        return self.guard.wild(self.flow, self.calendar)
+
+    @cached_property
+    def guarded(self) -> np.ndarray:
+        """``flow`` with NaN for its wild readings."""
+        return without(self.flow, self.wild)
 
     @cached_property
     def scaler(self) -> Scaler:

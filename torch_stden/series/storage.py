@@ -1,5 +1,7 @@
 """Access to a series ``[steps, columns, channels]`` that may be far larger than memory."""
 
+import math
+import tempfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +11,7 @@ import torch
 from ..errors import InputError
 
 _BLOCK_VALUES = 2**23
+_MOST_VALUES_IN_MEMORY = 2**28
 
 
 def as_series(flow: Any) -> np.ndarray:
@@ -22,6 +25,14 @@ def as_series(flow: Any) -> np.ndarray:
             f"(got {list(series.shape)})"
         )
     return series if series.ndim == 3 else series[..., None]
+
+
+def scratch(shape: tuple[int, ...]) -> np.ndarray:
+    """An unfilled float32 array; above a gigabyte, it is kept in a temporary file."""
+    if math.prod(shape) <= _MOST_VALUES_IN_MEMORY:
+        return np.empty(shape, np.float32)
+    with tempfile.TemporaryFile() as file:
+        return np.memmap(file, np.float32, "w+", shape=shape)
 
 
 def column_blocks(series: np.ndarray) -> Iterator[slice]:
