@@ -260,11 +260,10 @@ def reweighted(data):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda data: data.subgraph(torch.arange(1, 4)), "no longer fits"),
-        (T.RemoveDuplicatedEdges(), "no longer fits"),
-        (T.AddSelfLoops(), "no longer fits"),
-        (lambda data: T.ToUndirected()(without_supports(data)), "no longer fits"),
-        (lambda data: data.coalesce(), "no longer fits"),
+        (lambda data: data.subgraph(torch.arange(1, 4)), "no longer fit"),
+        (T.RemoveDuplicatedEdges(), "no longer fit"),
+        (T.AddSelfLoops(), "no longer fit"),
+        (lambda data: T.ToUndirected()(without_supports(data)), "no longer fit"),
         (reweighted, "apply that transform again"),
     ],
 )

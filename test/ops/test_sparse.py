@@ -5,7 +5,7 @@ import torch_geometric.typing
 from torch.autograd import gradcheck, gradgradcheck
 
 from torch_stden.nn.kernels.dense import linear, weight_gradient
-from torch_stden.utils import Graph, sparse_operator, spmm
+from torch_stden.utils import GraphOperators, sparse_operator, spmm
 
 ROW, COL = torch.tensor([[3, 0, 0, 3, 1, 0], [1, 2, 2, 0, 1, 0]])
 
@@ -41,7 +41,7 @@ def test_large_linear_equals_torch():
 
 def test_graph_operators_equal_dense_ones(awkward_graph, dense):
     edge_index, weight, nodes = awkward_graph()
-    graph = Graph(edge_index, weight, *[None] * 7, nodes, torch.float64)
+    graph = GraphOperators(edge_index, nodes, weight, dtype=torch.float64)
     gradient = dense(edge_index, weight, nodes).gradient
     z, flow = torch.randn(nodes, 3).double(), torch.randn(16, 3).double()
     torch.testing.assert_close(graph.gradient(z), gradient @ z)
@@ -59,5 +59,5 @@ def test_pooling_goes_through_torch_scatter(awkward_graph, monkeypatch):
         torch_scatter, "segment_csr", lambda *a, **k: calls.append(1) or original(*a, **k)
     )
     edge_index, _, nodes = awkward_graph()
-    Graph(edge_index, *[None] * 8, nodes, torch.float32).pool(torch.randn(16, 2, 3))
+    GraphOperators(edge_index, nodes).pool(torch.randn(16, 2, 3))
     assert calls == [1]

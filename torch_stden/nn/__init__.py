@@ -1,5 +1,6 @@
 from .blocks import BlockGNN, SupervisedHead, UnsupervisedHead
 from .conv.diffusion_conv import DiffusionConv
+from .conv.flow_completion import FlowCompletion
 from .models.conductance_decoder import ConductanceDecoder
 from .models.deviation_encoder import DeviationEncoder
 from .models.gradient_decoder import GradientDecoder
@@ -17,6 +18,7 @@ __all__ = [
     "DeviationEncoder",
     "DiffusionConv",
     "Encoding",
+    "FlowCompletion",
     "Forecast",
     "GRUEncoder",
     "GradientDecoder",

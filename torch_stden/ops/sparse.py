@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch_geometric.utils import scatter
 
 
 class Rows(NamedTuple):
@@ -22,21 +23,24 @@ class SparseOperator(NamedTuple):
     value: Tensor
     by_row: Rows
     by_col: Rows
+    shape: tuple[int, int]
 
     def transpose(self) -> "SparseOperator":
-        return SparseOperator(self.col, self.row, self.value, self.by_col, self.by_row)
+        shape = self.shape[::-1]
+        return SparseOperator(self.col, self.row, self.value, self.by_col, self.by_row, shape)
 
 
 def sparse_operator(
     row: Tensor, col: Tensor, value: Tensor, shape: tuple[int, int]
 ) -> SparseOperator:
     """Builds a matrix from entries in any order; repeated entries add up."""
-    return SparseOperator(
-        row, col, value, _group(row, col, value, shape[0]), _group(col, row, value, shape[1])
-    )
+    by_row, by_col = _group(row, col, value, shape[0]), _group(col, row, value, shape[1])
+    return SparseOperator(row, col, value, by_row, by_col, shape)
 
 
 def _group(row: Tensor, col: Tensor, value: Tensor, num_rows: int) -> Rows:
+    if torch.compiler.is_exporting():  # ONNX cannot search, and `spmm` then needs no groups
+        return Rows(row, col, value)
     ordered, entry = row.sort(stable=True)
     ptr = torch.searchsorted(ordered, torch.arange(num_rows + 1, device=row.device))
     return Rows(ptr, col[entry], value.detach()[entry])
@@ -44,10 +48,13 @@ def _group(row: Tensor, col: Tensor, value: Tensor, num_rows: int) -> Rows:
 
 def spmm(operator: SparseOperator, x: Tensor) -> Tensor:
     """Multiplies ``x``, of shape ``[columns, ...]``, by the matrix, giving ``[rows, ...]``."""
-    shape = (operator.by_row.ptr.size(0) - 1, *x.shape[1:])
+    shape = (operator.shape[0], *x.shape[1:])
     if x.numel() == 0:
         return x.sum(0).expand(shape).clone()
     x = x.reshape(x.size(0), -1)
+    if torch.compiler.is_exporting():
+        terms = x.index_select(0, operator.col) * operator.value[:, None]
+        return scatter(terms, operator.row, 0, shape[0]).view(shape)
     if x.requires_grad or operator.value.requires_grad:
         return _Product.apply(x, operator.value, operator).view(shape)
     return _multiply(operator.by_row, x).view(shape)

@@ -1,8 +1,8 @@
-from torch_geometric.data import Batch, Data
+from torch_geometric.data import Data
 from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
-from ..data.flow_data import flow_class
+from ..data.flow_data import make_flow_data
 from ..ops.checks import check_data
 from ..ops.gradient import gradient_entries
 
@@ -22,7 +22,4 @@ class GraphGradient(BaseTransform):
     def forward(self, data: Data) -> Data:
         check_data(data)
         data.grad_edge_index, data.grad_edge_weight = gradient_entries(data.edge_index)
-        if not isinstance(data, Batch):
-            # Data would store a plain assignment as one more attribute.
-            object.__setattr__(data, "__class__", flow_class(data.__class__))
-        return data
+        return make_flow_data(data)

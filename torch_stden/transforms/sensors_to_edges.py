@@ -3,9 +3,10 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
+from ..data.flow_data import make_flow_data
 from ..errors import InputError
 from ..ops.checks import check_data
-from ..ops.graph import Graph
+from ..ops.derived import DERIVED_KEYS
 from ..ops.sensors import prepend_rows, split_sensors
 
 
@@ -55,7 +56,7 @@ class SensorsToEdges(BaseTransform):
         for key, fill in (("edge_weight", 1), ("edge_attr", 0)):
             if key in data:
                 data[key] = prepend_rows(data[key], sensors, fill)
-        for key in Graph.KEYS[3:]:  # other transforms' operators describe the old graph
+        for key in DERIVED_KEYS:  # other transforms' operators describe the old graph
             data.pop(key, None)
         if "pos" in data:
             data.pos = data.pos.repeat(2, 1)
@@ -63,7 +64,8 @@ class SensorsToEdges(BaseTransform):
         edge = torch.arange(sensors + links, device=data.edge_index.device)
         data.edge_observed = edge < sensors
         data.edge_embedding_id = edge * data.edge_observed
-        return data
+        data.pop("edge_ends", None)
+        return make_flow_data(data)
 
     def _names(self) -> dict[str, str]:
         return {"edge_flow": self.flow, "edge_target": self.target, "edge_profile": self.profile}

@@ -99,8 +99,8 @@ def make_encoder(config: dict[str, Any], drive_dim: int) -> Module:
     return DeviationEncoder(**_pick(config, f"{sizes} {inputs}"), drive_dim=drive_dim)
 
 
-def make_decoder(config: dict[str, Any], encoder: Module) -> Module:
-    if not isinstance(encoder, DeviationEncoder):  # only that gives the edge state
+def make_decoder(config: dict[str, Any]) -> Module:
+    if config["preset"] == "published":
         return GradientDecoder(config["output_dim"])
     return ConductanceDecoder(
         **_pick(config, "horizon output_dim latent_dim hidden_dim context_dim")

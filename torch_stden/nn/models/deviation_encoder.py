@@ -1,5 +1,4 @@
 import math
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -8,28 +7,14 @@ from torch_geometric.data import Data
 
 from ...errors import InputError
 from ...ops.checks import may_read
-from ...ops.missing import fill_from_neighbours
 from ...series.calendar import DAY
 from ..kernels.linear import Linear
+from .edge_features import EdgeState, edge_features
 from .mlp import MLP
 from .results import Encoding
 from .validation import require
 
-GAIN = 3  # deviations from the profile are about a third of the size of standardised flows
 _HARMONICS = 4
-
-
-class EdgeState(NamedTuple):
-    """What :class:`DeviationEncoder` leaves for the decoder.
-
-    Args:
-        hidden: ``[E, B, hidden_dim]``.
-        guides: The profile, then each context series, over the horizon:
-            ``[E, B, 1 + context_dim, horizon, F]``.
-    """
-
-    hidden: Tensor
-    guides: Tensor
 
 
 class DeviationEncoder(Module):
@@ -83,7 +68,7 @@ class DeviationEncoder(Module):
             torch.nn.init.normal_(self.edge_embedding.weight, std=0.05)
 
     def forward(self, data: Data) -> Encoding:
-        features, guides = self._series(data)
+        features, guides = edge_features(data, self.history, self.span, self.context_dim)
         state = self.series(features) + self.calendar(self._calendar(data)).transpose(0, 1)
         if self.static is not None:
             attr = require(data, "edge_attr", (self.static.in_features,), "'edge_dim'")
@@ -95,35 +80,10 @@ class DeviationEncoder(Module):
         potential, drive = nodes.split(self.sizes, -1)
         return Encoding(potential, None, drive if self.sizes[1] else None, EdgeState(state, guides))
 
-    def _series(self, data: Data) -> tuple[Tensor, Tensor]:
-        """Features ``[E, B, ...]`` and guides. The work is done with the edges innermost."""
-        windows, edges, _, channels = data.edge_flow.shape
-
-        def read(key: str, *sizes: int) -> Tensor:
-            if key not in data or 0 in sizes:
-                return data.edge_flow.new_full((windows, *sizes, edges * channels), torch.nan)
-            values = require(data, key, (*sizes, channels), "these sizes")
-            return values.movedim(1, -2).flatten(-2)
-
-        profile = read("edge_profile", self.span).nan_to_num()
-        deviation = read("edge_flow", self.history) - profile[:, : self.history]
-        deviation, observed = fill_from_neighbours(deviation.contiguous())
-        context, known = fill_from_neighbours(
-            read("edge_context", self.context_dim, self.span).contiguous()
-        )
-        trend = GAIN * read("edge_trend", 1).nan_to_num()
-        parts = [GAIN * deviation, 1 - observed, profile, GAIN * context.flatten(1, 2)]
-        features = torch.cat([*parts, known.mean(2), trend], 1)
-        count, start = features.size(1), 2 * self.history
-        features = features.view(windows * count, edges, channels).transpose(0, 1).contiguous()
-        features = features.view(edges, windows, count, channels)
-        guides = features[:, :, start : start + (1 + self.context_dim) * self.span]
-        return features.flatten(2), guides.unflatten(2, (-1, self.span))[:, :, :, self.history :]
-
     def _calendar(self, data: Data) -> Tensor:
         """Weekday, time of day and covariates, ``[B, 1 or E, ...]``."""
         like = data.edge_flow
-        clock = like.new_zeros(len(like), 1, 7 + 2 * _HARMONICS)
+        clock = like.new_zeros(like.size(0), 1, 7 + 2 * _HARMONICS)
         if "timestamp" in data:
             seconds, count = data.timestamp.unsqueeze(-1), torch.arange(7, device=like.device)
             angle = (seconds % DAY).to(like.dtype) * count[1 : _HARMONICS + 1] * (2 * math.pi / DAY)

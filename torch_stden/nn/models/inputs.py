@@ -7,22 +7,30 @@ from torch import Tensor
 from torch_geometric import EdgeIndex
 from torch_geometric.data import Batch, Data
 
+from ...data.edge_order import check_edge_order
 from ...errors import InputError
+from ...features.declared import EDGE_SERIES, WINDOW_VALUES
 from ...ops.cache import GraphCache
-from ...ops.graph import Graph
-from .repeated_graph import SHARED_KEYS, repeated_graph
+from ...ops.derived import GRAPH_KEYS, read_operators
+from ...ops.operators import GraphOperators
+from .repeated_graph import SHARED_KEYS, STATIC_KEYS, repeated_graph
 from .validation import check_finite, check_series
-
-# The dimensions that follow the edges.
-_SERIES = {"edge_flow": 2, "edge_profile": 2, "edge_trend": 2, "edge_context": 3}
 
 
 class Layout(NamedTuple):
-    """How the input differed from a static batch with a row per observed edge."""
+    """How the input differed from a static batch with a row per observed edge.
 
-    graph: Graph
+    Args:
+        graph: The operators on the rows that the parts see.
+        has_batch: Whether the input was a static batch.
+        rows: The numbers of those rows' edges, if the input had rows for others too.
+        mask: The observed edges, if the parts see the others too, as they do in an export.
+    """
+
+    graph: GraphOperators
     has_batch: bool
-    has_unobserved: bool
+    rows: Tensor | None = None
+    mask: Tensor | None = None
 
     def nodes(self, values: Tensor) -> Tensor:
         """Restores ``[..., B, rows, steps, channels]``."""
@@ -30,24 +38,22 @@ class Layout(NamedTuple):
 
     def edges(self, values: Tensor) -> Tensor:
         """Like :meth:`nodes`; unobserved edges, if the input had them, get zeros."""
-        if self.has_unobserved and self.graph.observed is not None:
-            rows = values.new_zeros(*values.shape[:-3], self.graph.num_edges, *values.shape[-2:])
-            values = rows.index_copy(-3, self.graph.observed, values)
-        return self.nodes(values)
+        if self.rows is not None:
+            shape = (*values.shape[:-3], self.graph.whole.num_edges, *values.shape[-2:])
+            values = values.new_zeros(shape).index_copy(-3, self.rows, values)
+        return self.nodes(values if self.mask is None else values * self.mask[:, None, None])
 
 
 class Inputs:
-    """Prepares the ``Data`` that a model's parts see.
+    """Prepares the ``Data`` that a model's parts see: a static batch, a row per observed edge.
 
     Args:
         input_dim: The channels of ``edge_flow``.
-        fold: Whether a ``Batch`` of one repeated graph may become a static batch. That would
-            leave attributes which only the user's own parts know about in the old layout.
     """
 
-    def __init__(self, input_dim: int, fold: bool) -> None:
-        self.input_dim, self.fold = input_dim, fold
-        self._graphs: GraphCache[Graph] = GraphCache()
+    def __init__(self, input_dim: int) -> None:
+        self.input_dim = input_dim
+        self._graphs: GraphCache[tuple[GraphOperators, Tensor | None]] = GraphCache()
         self._repeats: GraphCache[dict[str, Tensor] | None] = GraphCache()
 
     def __call__(self, given: Data, dtype: torch.dtype) -> tuple[Data, Layout]:
@@ -59,28 +65,42 @@ class Inputs:
         data = Data(**{**given.to_dict(), "num_nodes": given.num_nodes})
         if isinstance(data.edge_index, EdgeIndex):
             data.edge_index = data.edge_index.as_tensor()
+        check_edge_order(data)
+        for key in ("edge_ends", *(key for key in EDGE_SERIES if not EDGE_SERIES[key].is_input)):
+            del data[key]
         has_batch = data.edge_flow.dim() == 4
-        if self.fold and isinstance(given, Batch) and not has_batch:
+        if isinstance(given, Batch) and not has_batch:
             self._fold(data)
-        graph = self._graphs.get(Graph, _values(data, Graph.KEYS), data.num_nodes, dtype)
-        check_series(data, graph, self.input_dim)
-        layout = Layout(graph, has_batch, data.edge_flow.size(-3) != graph.num_observed)
-        _keep_observed_rows(data, graph, dtype)
-        _spread_over_edges(data, graph, dtype)
-        data.graph, data.edge_index = graph, graph.ends
+        tensors = _values(data, ("edge_observed", *GRAPH_KEYS))
+        sizes = data.num_nodes, dtype, data.edge_flow.shape[-3:-2]
+        graph, rows = self._graphs.get(_observed_graph, tensors, *sizes)
+        check_series(data, graph.whole.num_edges, graph.num_edges, self.input_dim)
+        layout = Layout(
+            graph,
+            has_batch,
+            rows if data.edge_flow.size(-3) != graph.num_edges else None,
+            data.edge_observed if rows is None and graph is not graph.whole else None,
+        )
+        _keep_observed_rows(data, graph, rows)
+        _spread_over_edges(data, graph)
+        data.graph, data.edge_index, data.edge_weight = graph, graph.edge_index, graph.edge_weight
         return data, layout
 
     def _fold(self, data: Data) -> None:
-        if "ptr" not in data or len(data.edge_flow) != data.edge_index.size(-1):
+        """Makes a static batch of one repeated graph, unless it has attributes of unknown form."""
+        known = {*SHARED_KEYS, *EDGE_SERIES, *WINDOW_VALUES, "batch", "ptr", "num_nodes"}
+        if "ptr" not in data or not known.issuperset(data.keys()):
+            return
+        count, series = len(data.ptr) - 1, [key for key in EDGE_SERIES if key in data]
+        if torch.compiler.is_compiling() or any(len(data[k]) != data.num_edges for k in series):
             return
         shared = self._repeats.get(repeated_graph, [data.ptr, *_values(data, SHARED_KEYS)])
-        count, series = len(data.ptr) - 1, [key for key in _SERIES if key in data]
-        if shared is None or any(len(data[key]) != len(data.edge_flow) for key in series):
+        if shared is None:
             return
         for key in series:
             data[key] = data[key].unflatten(0, (count, len(data[key]) // count))
         data.update({**shared, "num_nodes": data.num_nodes // count})
-        del data.batch
+        del data.batch, data.ptr
 
 
 def _values(data: Data, keys: tuple[str, ...]) -> list[Any]:
@@ -88,44 +108,63 @@ def _values(data: Data, keys: tuple[str, ...]) -> list[Any]:
     return [attributes.get(key) for key in keys]
 
 
-def _keep_observed_rows(data: Data, graph: Graph, dtype: torch.dtype) -> None:
+def _observed_graph(mask: Tensor | None, *values: Any) -> tuple[GraphOperators, Tensor | None]:
+    """The operators on the observed edges, and those edges' numbers unless all keep a row."""
+    *tensors, num_nodes, dtype, flow_rows = values
+    given = {key: v for key, v in zip(GRAPH_KEYS, tensors, strict=True) if v is not None}
+    graph = read_operators(given, num_nodes, dtype)
+    if mask is None:
+        return graph, None
+    edges = graph.num_edges
+    if mask.dtype != torch.bool or mask.shape != (edges,):
+        raise InputError(f"'edge_observed' must be a boolean mask of shape [{edges}]")
+    if not torch.compiler.is_exporting():
+        rows = mask.nonzero().squeeze(1)
+        return (graph, None) if len(rows) == edges else (graph.select(rows), rows)
+    # In an export, no size may depend on the mask's values.
+    if flow_rows == (edges,):
+        return graph.masked(mask), None
+    rows = (torch.arange(edges, device=mask.device) + edges * ~mask).argsort()[: flow_rows[0]]
+    return graph.select(rows), rows
+
+
+def _keep_observed_rows(data: Data, graph: GraphOperators, rows: Tensor | None) -> None:
     leading = data.edge_flow.shape[:-2]
-    for key in filter(data.__contains__, _SERIES):
-        values = data[key]
-        if values.shape[: -_SERIES[key]] != leading:
+    for key in filter(data.__contains__, EDGE_SERIES):
+        values, dims = data[key], EDGE_SERIES[key].dims
+        if values.shape[: len(leading)] != leading or values.dim() != len(leading) + dims:
             raise InputError(
-                f"'{key}' must have shape {list(leading)} and then {_SERIES[key]} more sizes "
+                f"'{key}' must have shape {list(leading)} and then {dims} more sizes "
                 f"(got {list(values.shape)})"
             )
         values = values if len(leading) == 2 else values.unsqueeze(0)
-        if values.size(1) != graph.num_observed:
-            values = values[:, graph.observed]
-        data[key] = values.to(dtype)
+        if values.size(1) != graph.num_edges:
+            values = values[:, rows]
+        data[key] = values.to(graph.dtype)
         check_finite(key, data[key])
-    for key in filter(data.__contains__, ("edge_attr", "edge_embedding_id")):
-        if data[key].shape[:1] != (graph.num_edges,):
+    for key in filter(data.__contains__, STATIC_KEYS):
+        if data[key].shape[:1] != (graph.whole.num_edges,):
             raise InputError(
-                f"'{key}' must have {graph.num_edges} rows, one per edge "
+                f"'{key}' must have {graph.whole.num_edges} rows, one per edge "
                 f"(got {list(data[key].shape)})"
             )
-        if graph.observed is not None:
-            data[key] = data[key][graph.observed]
+        if rows is not None:
+            data[key] = data[key][rows]
         check_finite(key, data[key])
 
 
-def _spread_over_edges(data: Data, graph: Graph, dtype: torch.dtype) -> None:
+def _spread_over_edges(data: Data, graph: GraphOperators) -> None:
     """Gives values per window the leading shape ``[B, 1]``, or ``[1, edges]`` in a ``Batch``."""
-    disjoint = "batch" in data and "ptr" in data and len(data.edge_flow) == 1
-    windows = len(data.ptr) - 1 if disjoint else len(data.edge_flow)
-    for key, dims in (("timestamp", 1), ("covariate", 3)):
-        if key not in data:
-            continue
+    disjoint = "batch" in data and "ptr" in data and data.edge_flow.size(0) == 1
+    windows = len(data.ptr) - 1 if disjoint else data.edge_flow.size(0)
+    for key in filter(data.__contains__, WINDOW_VALUES):
         values = torch.atleast_1d(torch.as_tensor(data[key], device=data.edge_flow.device))
-        if values.dim() != dims or len(values) != windows:
-            form = [windows, "steps", "covariates"][:dims]
+        if values.dim() != WINDOW_VALUES[key] or values.size(0) != windows:
+            form = ", ".join([str(windows), *["*"] * (WINDOW_VALUES[key] - 1)])
             raise InputError(
-                f"'{key}' must have shape {form}, a row per window (got {list(values.shape)})"
+                f"'{key}' must have shape [{form}], a row per window (got {list(values.shape)})"
             )
         check_finite(key, values)
-        values = values.long() if key == "timestamp" else values.to(dtype)
-        data[key] = values[data.batch[graph.ends[0]]][None] if disjoint else values[:, None]
+        if values.is_floating_point():
+            values = values.long() if key == "timestamp" else values.to(graph.dtype)
+        data[key] = values[data.batch[graph.edge_index[0]]][None] if disjoint else values[:, None]

@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor
 
-from ...ops.graph import Graph
+from ...ops.derived import GRAPH_KEYS
 
-SHARED_KEYS = (*Graph.KEYS, "edge_attr", "edge_embedding_id")
+STATIC_KEYS = ("edge_attr", "edge_embedding_id")
+SHARED_KEYS = (*GRAPH_KEYS, "edge_observed", *STATIC_KEYS)
 
 
 def repeated_graph(ptr: Tensor, *values: Tensor | None) -> dict[str, Tensor] | None:

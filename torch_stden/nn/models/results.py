@@ -12,7 +12,7 @@ class Encoding(NamedTuple):
         mean: The initial potentials, ``[B, N, Z]``.
         std: Their standard deviation, for a model that samples trajectories.
         drive: An input to the ODE that is constant during a solve, ``[B, N, drive_dim]``.
-        edge_state: Anything for the decoder, which finds it in ``data.edge_state``.
+        edge_state: Anything for a decoder, which finds it in its argument ``encoding``.
     """
 
     mean: Tensor

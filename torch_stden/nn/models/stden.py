@@ -9,10 +9,11 @@ from torch.nn import Module
 from torch_geometric.data import Data
 
 from ...errors import InputError
+from ...ops.gradient import net_inflow
 from ...ops.interpolation import interpolation_weights
 from ..ode.graph_ode import Solution
+from ..signatures import named_arguments
 from . import assembly
-from .conductance_decoder import ConductanceDecoder
 from .inputs import Inputs, Layout
 from .results import QUANTILES, Decoding, Encoding, Forecast
 
@@ -32,7 +33,14 @@ class STDEN(Module):
             :class:`Encoding`.
         ode_func: Replaces the :class:`ODEFunc`: any layer that :class:`GraphODE` takes.
         decoder: Replaces the decoder: ``decoder(potential, data)`` maps ``[steps, ..., N, Z]`` to
-            flows ``[..., E, steps, F]`` or a :class:`Decoding`.
+            flows ``[..., E, steps, F]`` or a :class:`Decoding`. It also gets those of these
+            arguments that its ``forward`` names:
+
+            - ``encoding``: the encoder's result.
+            - ``steps``: the steps to forecast as an array, or ``None`` for 1 to ``horizon``.
+            - ``knot_weights``: ``potential`` is then the few states that the solver computed, and
+              this ``[steps + 1, knots]`` mixes them into each step and the end of the horizon.
+
         preset: ``"default"`` or ``"published"``.
         **options: Sizes of the data (``input_dim``, ``output_dim``, ``num_edges``, ``edge_dim``,
             ``covariate_dim``, ``context_dim``; see ``FlowDataset.model_sizes``), of the parts
@@ -65,12 +73,12 @@ class STDEN(Module):
         self.input_dim, self.output_dim = config["input_dim"], config["output_dim"]
         self.n_traj_samples, self.is_published = config["n_traj_samples"], preset == "published"
         self.config = config if encoder is ode_func is decoder is None else None
-        self._inputs = Inputs(self.input_dim, fold=encoder is decoder is None)
+        self._inputs = Inputs(self.input_dim)
         ode = assembly.make_ode(config, ode_func)
         if encoder is None:
             encoder = assembly.make_encoder(config, getattr(ode.func, "drive_dim", 0))
         self.encoder, self.ode = encoder, ode
-        self.decoder = assembly.make_decoder(config, encoder) if decoder is None else decoder
+        self.decoder = assembly.make_decoder(config) if decoder is None else decoder
 
     @classmethod
     def published(cls, history: int = 12, horizon: int = 12, **options: Any) -> "STDEN":
@@ -143,7 +151,7 @@ class STDEN(Module):
             rank = np.array(QUANTILES) * (len(samples) - 1)
             weights = interpolation_weights(rank, np.arange(len(samples)), samples)
             quantiles = torch.tensordot(weights, samples.sort(0).values, 1)
-        inflow = layout.graph.inflow(flow.transpose(0, 1)).transpose(0, 1)
+        inflow = net_inflow(flow, layout.graph.edge_index, layout.graph.num_nodes, dim=1)
         return Forecast(
             mean=layout.edges(flow),
             quantiles=None if quantiles is None else layout.edges(quantiles),
@@ -168,25 +176,23 @@ class STDEN(Module):
         if not len(at) or not ((at >= 1) & (at <= self.horizon)).all():
             raise InputError(f"'steps' must lie between 1 and {self.horizon} (got {at.tolist()})")
         data, layout = self._inputs(given, next(self.parameters(), torch.empty(0)).dtype)
-        graph, encoding = layout.graph, self.encoder(data)
+        encoding = self.encoder(data)
         encoding = encoding if isinstance(encoding, Encoding) else Encoding(encoding)
-        data.edge_state = encoding.edge_state
-        start = _initial_state(encoding, len(data.edge_flow), samples, generator, noise)
+        start = _initial_state(encoding, data.edge_flow.size(0), samples, generator, noise)
         drive = {} if encoding.drive is None else {"drive": encoding.drive}
-        times = (at - 1) / self.horizon
-        if isinstance(self.decoder, ConductanceDecoder):
-            knots, weights, *cost = self.ode.solve(start, graph, None, [*times, 1], **drive)
-            weights = (
-                torch.eye(len(knots)).to(knots, non_blocking=True) if weights is None else weights
-            )
-            between = None if steps is None else interpolation_weights(at, whole, knots)
-            decoding = self.decoder(knots, data, weights, between)
-            solution = Solution(knots, weights[:-1], *cost)
+        graph, times = layout.graph.whole, (at - 1) / self.horizon
+        wanted = named_arguments(self.decoder)
+        offered: dict[str, Any] = {"encoding": encoding, "steps": None if steps is None else at}
+        if "knot_weights" in wanted:
+            solution = self.ode.solve(start, graph, None, [*times, 1], **drive)
+            potential, offered["knot_weights"] = solution.knots, solution.knot_weights
+            solution = solution._replace(weights=offered["knot_weights"][:-1])
         else:
             solution = self.ode.solve(start, graph, None, times, **drive)
-            decoding = self.decoder(solution.states, data)
+            potential = solution.states
+        decoding = self.decoder(potential, data, **{k: offered[k] for k in offered if k in wanted})
         decoding = decoding if isinstance(decoding, Decoding) else Decoding(decoding)
-        expected = (*start.shape[:-2], graph.num_observed, len(at))
+        expected = (*start.shape[:-2], layout.graph.num_edges, len(at))
         if decoding.flow.shape[:-1] != expected:
             raise InputError(
                 f"the decoder must return the shape {[*expected, 'channels']} "

@@ -7,13 +7,12 @@ from torch_geometric.data import Data
 
 from ...errors import InputError
 from ...ops.checks import may_read
-from ...ops.graph import Graph
 
 
-def check_series(data: Data, graph: Graph, input_dim: int) -> None:
+def check_series(data: Data, edges: int, observed: int, input_dim: int) -> None:
     """Checks the layout of ``edge_flow``, whatever its number of steps."""
-    flow, edges = data.edge_flow, graph.num_edges
-    fits = flow.dim() in (3, 4) and flow.size(-3) in (edges, graph.num_observed)
+    flow = data.edge_flow
+    fits = flow.dim() in (3, 4) and flow.size(-3) in (edges, observed)
     if fits and flow.size(-1) == input_dim and flow.size(-2) > 0:
         return
     hint = ""

@@ -10,7 +10,7 @@ from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import is_sparse
 
 from ...errors import InputError
-from ...ops.graph import Graph
+from ...ops.operators import GraphOperators
 from ..conv.diffusion_layer import DiffusionLayer
 from .ode_func import Field, ODEFunc
 
@@ -19,7 +19,7 @@ def bind(
     func: Module, x: Tensor, edge_index: Any, edge_weight: Tensor | None, kwargs: dict[str, Any]
 ) -> Field:
     """The field of ``func``: on ``[N, ..., C]`` for an ``ODEFunc``, else on ``[..., N, C]``."""
-    if isinstance(edge_index, Graph):
+    if isinstance(edge_index, GraphOperators):
         graph = edge_index
         if isinstance(func, DiffusionLayer):
             edge_index = graph.supports

@@ -13,11 +13,12 @@ from torchdiffeq import odeint, odeint_adjoint
 
 from ...errors import InputError
 from ...ops.checks import may_read
-from ...ops.graph import Graph
 from ...ops.interpolation import interpolation_weights
+from ...ops.operators import GraphOperators
 from ...ops.supports import Supports
 from .fields import bind
 from .ode_func import Field, ODEFunc
+from .unrolled import unrolled_solve
 
 FIXED_STEP = ("euler", "midpoint", "heun2", "heun3", "rk4")
 ADAPTIVE = ("dopri5", "dopri8", "bosh3", "fehlberg2", "adaptive_heun")
@@ -42,6 +43,13 @@ class Solution(NamedTuple):
     weights: Tensor | None
     nfe: int
     seconds: float
+
+    @property
+    def knot_weights(self) -> Tensor:
+        """``weights`` as a matrix in any case."""
+        if self.weights is not None:
+            return self.weights
+        return torch.eye(len(self.knots), dtype=self.knots.dtype, device=self.knots.device)
 
     @property
     def states(self) -> Tensor:
@@ -168,6 +176,10 @@ class GraphODE(Module):
                 raise self._limit_error()
             return field(state).to(state.dtype)
 
+        if torch.compiler.is_exporting():
+            if self.method in ADAPTIVE:
+                raise InputError(f"an export needs a fixed-step method: one of {FIXED_STEP}")
+            return unrolled_solve(rate, x, grid, self.method)
         dtype = (
             torch.float64 if self.method in ADAPTIVE else torch.promote_types(x.dtype, torch.float)
         )
@@ -190,7 +202,7 @@ class GraphODE(Module):
             if isinstance(value, Supports):
                 tensors += [weight for _, weight in value.directions]
             else:
-                tensors.append(value.edge_weight if isinstance(value, Graph) else value)
+                tensors.append(value.edge_weight if isinstance(value, GraphOperators) else value)
         return [value for value in tensors if isinstance(value, Tensor) and value.requires_grad]
 
     def _limit_error(self) -> SolverError:
