@@ -94,8 +94,9 @@ def test_evaluate_and_plot_need_only_the_run(tmp_path):
     assert (past.forecast - past.actual).abs().mean() == pytest.approx(metrics["test"]["mae"], 1e-5)
     stden("plot run")
     assert (folder / "run/overview.png").read_bytes().startswith(b"\x89PNG")
-    stden("plot run --forecast past.csv --edge 'NA->=A1' --out picture.svg")
-    assert "NA-&gt;=A1" in (folder / "picture.svg").read_text()
+    stden("plot run --forecast past.csv --edge 'NA->=A1' --step 2 --out picture.svg")
+    picture = (folder / "picture.svg").read_text("utf-8")
+    assert "NA-&gt;=A1" in picture and "Wed 2024-03-13 22:00, step 2 of 3" in picture
 
 
 def test_flags_win_over_the_config_file(tmp_path):
@@ -157,6 +158,9 @@ def test_the_demo_says_that_it_is_simulated(monkeypatch, tmp_path):
         ("evaluate nowhere", "run.json"),
         ("plot run --edge nothing", "no id 'nothing'"),
         ("plot run --forecast flows.csv", "not a forecast"),
+        ("plot run --step 4", "at most 3"),
+        ("predict run flows.csv --out map.geojson", "coordinates"),
+        ("evaluate run --level 0.8", "--out"),
         ("plot run --out picture.doc", "picture format"),
     ],
 )

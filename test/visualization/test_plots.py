@@ -18,6 +18,7 @@ from torch_stden.visualization import (
     plot_training,
 )
 from torch_stden.visualization.layout import layout
+from torch_stden.visualization.marks import FLOW_COLORS
 from torch_stden.visualization.style import MUTED
 
 NOT_A_FORMULA = r"$\x_$"
@@ -58,6 +59,11 @@ def test_backtest_shows_the_busiest_edge_at_the_furthest_step(ax, backtest):
     assert curves(ax) == {"forecast": [130, 131, 132, 133], "actual": [131, 132, 133, 134]}
     band = ax.collections[0].get_paths()[0].vertices[:, 1]
     assert (band.min(), band.max()) == (128, 136)
+
+
+def test_the_interval_is_named_by_its_columns(ax, backtest):
+    plot_forecast(backtest.rename(columns={"q05": "q02.5", "q95": "q97.5"}), ax)
+    assert ax.collections[0].get_label() == "95% interval"
 
 
 def test_edge_and_step_can_be_chosen(ax, backtest):
@@ -109,13 +115,13 @@ def test_training_curves_on_a_new_figure():
 def test_map_puts_each_flow_on_its_side_of_the_road(ax):
     potential = torch.tensor([[1.0, 3.0], [0.0, 0.0], [-1.0, -1.0]], requires_grad=True)
     plot_network(ROADS, ax, flow=[9.0, 3.0], observed=[0, 1], potential=potential)
-    roads, nodes = ax.collections[0], ax.collections[-1]
-    unobserved, west, east = roads.get_segments()  # from the least flow to the most
+    others, _, roads, *_, nodes = ax.collections
+    (unobserved,), (west, east) = others.get_segments(), roads.get_segments()  # least flow first
 
     np.testing.assert_allclose(east, [[0, 0], [100, 0]], atol=1)
     np.testing.assert_allclose(unobserved, [[100, 0], [100, 100]], atol=1)
     assert east[0, 1] < 0 < west[0, 1]
-    assert tuple(roads.get_colors()[0]) == to_rgba(MUTED)
+    assert tuple(others.get_colors()[0]) == to_rgba(MUTED)
     assert nodes.get_array().tolist() == [2, 0, -1]
 
 
@@ -127,9 +133,43 @@ def test_map_corrects_longitudes_and_skips_unknown_places(ax):
 
 def test_sensors_are_dots(ax):
     plot_network(ROADS.sensors_to_edges(), ax, flow=[5, 6, 7], observed=[0, 1, 2])
-    (dots,) = (item for item in ax.collections if item.get_array() is not None)
-    assert dots.get_array().compressed().tolist() == [5, 6, 7]
-    np.testing.assert_array_equal(dots.get_offsets()[:3], ROADS.pos)
+    dots = ax.collections[-1]
+    np.testing.assert_array_equal(dots.get_facecolors(), FLOW_COLORS(np.array([5, 6, 7]) / 7))
+    np.testing.assert_array_equal(dots.get_offsets(), ROADS.pos)
+
+
+def test_a_few_counters_stand_out_among_thousands_of_links(ax):
+    nodes = np.arange(3001)
+    long = Network(np.stack([nodes[:-1], nodes[1:]]), pos=np.c_[nodes % 60, nodes // 60] * 100)
+    flow = np.r_[np.ones(2000), np.full(1000, np.nan)]
+    plot_network(long, ax, flow=flow, counted=nodes[:-1] < 40)
+    others, _, counted, dots = ax.collections
+    assert len(counted.get_segments()) == len(dots.get_offsets()) == 40
+    assert min(counted.get_linewidths()) > 4 * max(others.get_linewidths())
+    names = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert names == ["counted (40)", "estimated (1,960)", "no value (1,000)"]
+
+
+def test_map_follows_the_real_shape(ax):
+    bend = [[0, 0], [0, 500], [500, 500]]
+    plot_network(Network([[0], [1]], edge_shape=(bend, [0, 3])), ax)
+    np.testing.assert_allclose(ax.collections[0].get_segments()[0], bend, atol=3)
+
+
+def test_no_colour_bar_without_its_marks(ax):
+    network = Network(ROADS.edge_index, pos=[[0, 0], [100, 0], [np.nan, np.nan]])
+    plot_network(network, ax, flow=[5], observed=[2], potential=[np.nan, np.nan, 1])
+    assert ax.figure.axes == [ax]
+
+
+def test_no_legend_covers_a_plot_or_its_title(backtest):
+    figure = overview(backtest, METRICS, HISTORY, ROADS, flow=[1], observed=[0])
+    figure.draw_without_rendering()
+    named = [ax for ax in figure.axes if ax.get_legend()]
+    assert len(named) == 4
+    for ax in named:
+        box = ax.get_legend().get_window_extent()
+        assert ax.bbox.y1 <= box.y0 + 0.01 and box.y1 <= ax._left_title.get_window_extent().y0
 
 
 def test_layout_draws_a_ring_as_a_circle_and_keeps_components_apart():

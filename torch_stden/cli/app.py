@@ -172,6 +172,9 @@ def plot(
     ] = None,
     edge: Annotated[str | None, Option(help="The edge or sensor.", show_default="busiest")] = None,
     channel: shared.Channel = None,
+    step: Annotated[
+        int | None, Option(min=1, help="The step ahead that the map shows.", show_default="1")
+    ] = None,
 ) -> None:
     """Draw the network, a forecast, the error by horizon and the training curves."""
 

@@ -31,9 +31,6 @@ Total = Annotated[
     str | None, Option(metavar="PERIOD", help="Sum over whole periods, such as 1h, 1D or 7D.")
 ]
 Channel = Annotated[str | None, Option(help="The target.", show_default="first")]
-Step = Annotated[
-    int | None, Option(min=1, help="The step ahead that the map shows.", show_default="1")
-]
 Part = Annotated[
     Literal["train", "val", "test", "all"] | None,
     Option(help="The period to score.", show_default="test"),

@@ -19,7 +19,7 @@ def main(
     asked = {name: options.pop(name) for name in ("max_age", "level", "total") if name in options}
     dataset = forecaster.read(flows, **options)
     table = forecaster.predict(dataset, at, **asked)
-    io.write_table(table, out)
+    io.write_table(table, out, dataset.network)
     print(f"Wrote {len(table):,} rows, issued at {table['issued_at'].iloc[0]}, to {out}")
     if potentials is not None:
         io.write_table(forecaster.potentials(dataset, at), potentials)

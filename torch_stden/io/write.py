@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 from uuid import uuid4
 
 import pandas as pd
@@ -16,13 +17,17 @@ import pyarrow.csv
 from ..errors import InputError
 from .files import existing, open_bytes, suffix
 from .messages import reading, require
+from .write_geojson import write_geojson
+
+if TYPE_CHECKING:
+    from ..data import Network
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _ABANDONED_SECONDS = 3600
 _SHEET_ROWS = 1_048_575
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
 _NUMBER = re.compile(r"[+-]?[0-9]+(?:\.[0-9]+)?")
-_ID_COLUMNS = ("edge", "source", "target", "sensor", "channel")
+_ID_COLUMNS = ("edge", "source", "target", "sensor", "node", "channel")
 
 
 @contextmanager
@@ -60,7 +65,9 @@ def partial_files(path: Path) -> Iterator[Path]:
     return path.parent.glob(f".{'[0-9a-f]' * 8}.{glob.escape(path.name)}")
 
 
-def write_table(frame: pd.DataFrame, path: str | os.PathLike) -> None:
+def write_table(
+    frame: pd.DataFrame, path: str | os.PathLike, network: "Network | None" = None
+) -> None:
     """Write ``frame``, without its index, in the format that the suffix names.
 
     In CSV and TSV, text that a spreadsheet would run as a formula gets a leading apostrophe.
@@ -68,8 +75,14 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike) -> None:
 
     Args:
         frame: The table.
-        path: A ``.csv``, ``.tsv`` (either may end in ``.gz``), ``.parquet`` or ``.xlsx`` file.
+        path: A ``.csv``, ``.tsv`` (either may end in ``.gz``), ``.parquet`` or ``.xlsx`` file;
+            for a forecast or an estimate, also ``.geojson``.
+        network: The graph, whose coordinates GeoJSON needs.
     """
+    if network is not None and Path(path).suffix.lower() == ".geojson":
+        with atomic_path(path) as partial:
+            write_geojson(frame, network, partial)
+        return
     kind = _kind(Path(path))
     if kind == ".xlsx" and len(frame) > _SHEET_ROWS:
         raise InputError(f"{path}: {len(frame):,} rows do not fit a sheet. Use .csv or .parquet.")
@@ -102,7 +115,7 @@ def read_forecast(path: str | os.PathLike) -> pd.DataFrame:
             for name in frame.columns.intersection(_ID_COLUMNS):
                 quoted = frame[name][frame[name].str.startswith("'")].unique()
                 frame[name] = frame[name].replace({text: _unescape(text) for text in quoted})
-        for name in frame.columns.intersection(["time", "issued_at"]):
+        for name in frame.columns.intersection(["time", "issued_at", "start", "end"]):
             if pd.api.types.is_string_dtype(frame[name]):
                 codes, texts = pd.factorize(frame[name])
                 offsets = texts.str.extract(r"([+-]\d\d:\d\d)$")[0].nunique()
@@ -112,7 +125,10 @@ def read_forecast(path: str | os.PathLike) -> pd.DataFrame:
 
 def _kind(path: Path) -> str:
     if suffix(path) not in _SEPARATORS and path.suffix.lower() not in (".parquet", ".xlsx"):
-        raise InputError(f"{path}: unknown format. End the name in .csv, .tsv, .parquet or .xlsx.")
+        fault = "unknown format"
+        if path.suffix.lower() == ".geojson":
+            fault = "GeoJSON is only written, for one forecast or estimate with its network"
+        raise InputError(f"{path}: {fault}. End the name in .csv, .tsv, .parquet or .xlsx.")
     return suffix(path)
 
 

@@ -1,13 +1,30 @@
 """One edge's forecast against what happened."""
 
+from typing import NamedTuple
+
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from ..errors import InputError
-from .style import ACTUAL, MODEL, axes, label, leave_room_for_legend
+from .style import ACTUAL, MODEL, axes, label, legend
 
 MOST_POINTS = 576  # two days of 5-minute steps; more would blur into a block
+
+
+class Interval(NamedTuple):
+    """The columns of a table's interval, and the share of values that it should hold."""
+
+    low: str
+    high: str
+    percent: float
+
+
+def interval(frame: pd.DataFrame) -> Interval | None:
+    bounds = sorted((float(name[1:]), name) for name in frame.filter(regex=r"^q\d+(\.\d+)?$"))
+    if len(bounds) < 2:
+        return None
+    return Interval(bounds[0][1], bounds[-1][1], bounds[-1][0] - bounds[0][0])
 
 
 def plot_forecast(
@@ -18,7 +35,7 @@ def plot_forecast(
     channel: str | None = None,
     step: int | None = None,
 ) -> Axes:
-    """Plot one edge's forecast, its 90% interval and, where the table has them, actual values.
+    """Plot one edge's forecast, its interval and, where the table has them, actual values.
 
     A single forecast is shown over its horizon. A backtest is shown at one number of steps
     ahead, for its last 576 times.
@@ -43,6 +60,8 @@ def plot_forecast(
         edge = frame["forecast"].abs().groupby(frame[kind], observed=True).mean().idxmax()
     frame = _rows(frame, kind, edge)
     title = f"Forecast for {kind} {edge}"
+    if "counted" in frame and not frame["counted"].any():
+        title += " (no counter)"
     if step is not None or frame["step"].duplicated().any():
         step = frame["step"].max() if step is None else step
         frame = _rows(frame, "step", step)
@@ -54,18 +73,17 @@ def plot_forecast(
     if "actual" in frame and frame["actual"].notna().any():
         ax.plot(time, frame["actual"], color=ACTUAL, lw=0.7, marker=marker, ms=3, label="actual")
     ax.plot(time, frame["forecast"], color=MODEL, lw=1.6, marker=marker, ms=4, label="forecast")
-    if {"q05", "q95"} <= set(frame) and frame["q05"].notna().any():
-        band = frame["q05"], frame["q95"]
-        ax.fill_between(time, *band, color=MODEL, alpha=0.2, lw=0, label="90% interval")
+    if (bounds := interval(frame)) and frame[bounds.low].notna().any():
+        band, name = (frame[bounds.low], frame[bounds.high]), f"{bounds.percent:g}% interval"
+        ax.fill_between(time, *band, color=MODEL, alpha=0.2, lw=0, label=name)
     dated = pd.api.types.is_datetime64_any_dtype(time)
     if dated:
         locator = AutoDateLocator(tz=time.dt.tz, minticks=3, maxticks=9)
         ax.xaxis.set_major_locator(locator)
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, tz=time.dt.tz))
     ax.margins(x=0.01)
-    leave_room_for_legend(ax, 0.1)
-    ax.legend(loc="upper right", ncols=3, frameon=False, fontsize="small")
     label(ax, title, "" if dated else "step", str(channel))
+    legend(ax)
     return ax
 
 

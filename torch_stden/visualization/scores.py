@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ..errors import InputError
-from .style import MODEL, OTHERS, axes, label, leave_room_for_legend
+from .style import MODEL, OTHERS, axes, label, legend
 
 
 def plot_horizon_error(
@@ -30,7 +30,8 @@ def plot_horizon_error(
 
     def draw(name: str, scores: Mapping[str, Any], **style: Any) -> None:
         errors = np.array(scores["horizon"][metric], dtype=float)
-        ax.plot(np.arange(len(errors)) + 1, errors, marker="o", label=name, **style)
+        marker = "o" if len(errors) <= 48 else ""
+        ax.plot(np.arange(len(errors)) + 1, errors, marker=marker, label=name, **style)
 
     draw("STDEN", metrics[part], color=MODEL, lw=2.2, ms=4, zorder=3)
     for (name, scores), color in zip(metrics["baselines"].items(), cycle(OTHERS)):
@@ -39,9 +40,9 @@ def plot_horizon_error(
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if metric == "mape":
         ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.legend(frameon=False, ncols=2, fontsize="small", columnspacing=1, handlelength=1.5)
     name = "Test" if part == "test" else "Validation"
     label(ax, f"{name} error by horizon", "steps ahead", metric.upper())
+    legend(ax, columns=2)
     return ax
 
 
@@ -57,12 +58,11 @@ def plot_training(history: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     epoch, error = history["epoch"], history["val_mae"]
     lines = ax.plot(epoch, error, "o-", color=MODEL, lw=2.2, ms=4, label="validation MAE")
-    leave_room_for_legend(ax, 0.2)
     twin = ax.twinx()
     twin.spines["top"].set_visible(False)
     twin.set_ylabel("training loss")
     loss = history["train_loss"]
     lines += twin.plot(epoch, loss, "o--", color=OTHERS[0], lw=1.2, ms=2.5, label="training loss")
-    twin.margins(y=0.4)  # or both curves would start and end at the same points
-    twin.legend(handles=lines, frameon=False, fontsize="small", loc="upper right")
+    twin.margins(y=0.2)  # or both curves would start and end at the same points
+    legend(ax, {str(line.get_label()): line for line in lines})
     return ax

@@ -1,5 +1,7 @@
 """The look that the plots share."""
 
+from typing import Any
+
 from matplotlib.axes import Axes
 
 MODEL = "#1f66b5"
@@ -19,7 +21,7 @@ def axes(ax: Axes | None) -> Axes:
 
 def label(ax: Axes, title: str, x: str = "", y: str = "") -> None:
     """Name the plot. Users' ids appear here, so "$" starts no formula."""
-    ax.set_title(title, loc="left", fontsize=11, parse_math=False, usetex=False)
+    _title(ax, title)
     ax.set_xlabel(x)
     ax.set_ylabel(y, parse_math=False, usetex=False)
     ax.spines[["top", "right"]].set_visible(False)
@@ -27,7 +29,16 @@ def label(ax: Axes, title: str, x: str = "", y: str = "") -> None:
     ax.set_axisbelow(True)
 
 
-def leave_room_for_legend(ax: Axes, share: float) -> None:
-    """Raise the top of the plot by a ``share`` of its height."""
-    low, high = ax.get_ylim()
-    ax.set_ylim(low, high + share * (high - low), auto=None)
+def legend(ax: Axes, entries: dict[str, Any] | None = None, columns: int = 3) -> None:
+    """Name the marks between the title and the plot, where the names can cover nothing."""
+    if entries is None:
+        handles, names = ax.get_legend_handles_labels()
+        entries = dict(zip(names, handles, strict=True))
+    place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0}
+    look: dict[str, Any] = {"frameon": False, "fontsize": 9, "columnspacing": 1.2}
+    ax.legend(entries.values(), list(entries), ncols=columns, handlelength=1.6, **place, **look)
+    _title(ax, ax.get_title("left"), pad=8 + 14 * -(-len(entries) // columns))
+
+
+def _title(ax: Axes, text: str, pad: float = 6) -> None:
+    ax.set_title(text, loc="left", fontsize=11, pad=pad, parse_math=False, usetex=False)

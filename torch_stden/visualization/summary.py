@@ -22,26 +22,32 @@ def overview(
     *,
     flow: ArrayLike | None = None,
     observed: ArrayLike | None = None,
+    counted: ArrayLike | None = None,
     potential: ArrayLike | None = None,
     edge: str | None = None,
     channel: str | None = None,
     title: str | None = None,
+    map_title: str = "Network",
 ) -> Figure:
     """Draw the network, a forecast, the error by horizon and the training curves.
 
     The arguments are those of `plot_forecast`, `plot_horizon_error`, `plot_training` and
     `plot_network`. The figure is made without pyplot, so it needs no display: call `savefig`.
     """
-    figure = Figure(figsize=(14, 7), dpi=110, layout=ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.08))
-    grid = figure.add_gridspec(1, 2, width_ratios=[5, 7])
+    figure = Figure(
+        figsize=(14, 7.6), dpi=110, layout=ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.08)
+    )
+    grid = figure.add_gridspec(1, 2, width_ratios=[6, 7])
     left, right = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     panels = right.subplot_mosaic([["forecast", "forecast"], ["horizon", "training"]])
     channel = plot_forecast(frame, panels["forecast"], edge=edge, channel=channel).get_ylabel()
-    plot_network(
-        network, left.subplots(), flow=flow, observed=observed, potential=potential, channel=channel
-    )
+    values = {"flow": flow, "observed": observed, "counted": counted, "potential": potential}
+    plot_network(network, left.subplots(), **values, channel=channel, title=map_title)
     plot_horizon_error(metrics, panels["horizon"])
-    plot_training(history, panels["training"])
+    if len(history):
+        plot_training(history, panels["training"])
+    else:
+        panels["training"].remove()
     if title:
         figure.suptitle(title, fontsize=14, fontweight="bold", parse_math=False, usetex=False)
     return figure

@@ -1,0 +1,144 @@
+"""Finds the stretches in which series ``[series, steps]`` misbehave.
+
+A stretch must be both implausible for a count and rare for its own series, so that a quiet street
+at night or a line that often carries nothing raises no alarm.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
+
+from ..ops.order import nanquantile
+from ..series.calendar import DAY
+
+_HOUR = 3600
+_SURPRISE = 14  # minus the logarithm of a run's chance in Poisson counts: about one in a million
+_HABIT_DAYS, _FEWEST_HABITUAL = 5, 4  # what a series does this often is its habit
+_UNUSUAL_RATIO, _UNUSUAL_SPREADS = 1.5, 5
+
+
+class Runs(NamedTuple):
+    """Stretches of steps, each of one series; ``stop`` is past the last step."""
+
+    series: np.ndarray
+    start: np.ndarray
+    stop: np.ndarray
+
+    @classmethod
+    def of(cls, mask: np.ndarray) -> "Runs":
+        series, step = np.nonzero(np.diff(mask, prepend=False, append=False))
+        return cls(series[::2], step[::2], step[1::2])
+
+    def where(self, kept: np.ndarray) -> "Runs":
+        return Runs(*(part[kept] for part in self))
+
+    def sum(self, values: np.ndarray) -> np.ndarray:
+        total = np.zeros((len(values), values.shape[1] + 1))
+        np.cumsum(values, 1, out=total[:, 1:])
+        return total[self.series, self.stop] - total[self.series, self.start]
+
+    def mask(self, shape: tuple[int, ...]) -> np.ndarray:
+        marks = np.zeros((shape[0], shape[1] + 1), np.int8)
+        marks[self.series, self.start] = 1
+        marks[self.series, self.stop] -= 1
+        return marks.cumsum(1, dtype=np.int8)[:, :-1] > 0
+
+
+class Readings:
+    """Series beside what they usually read.
+
+    Args:
+        values: ``[series, steps]``, with NaN for the missing and the wild.
+        usual: The same shape.
+        wild: Where the guard has rejected a reading.
+        step: In seconds.
+    """
+
+    def __init__(self, values: np.ndarray, usual: np.ndarray, wild: np.ndarray, step: int) -> None:
+        self.values, self.usual, self.wild, self.step = values, usual, wild, step
+        self.hour, self.present = shortest_fault(step), ~np.isnan(values)
+        gaps = Runs.of(~self.present & ~wild)
+        self.silent = gaps.where(gaps.stop - gaps.start >= self.hour)
+        # A short gap does not end a run of equal readings.
+        kept = self.present | wild | self.silent.mask(values.shape)
+        latest = np.maximum.accumulate(kept * np.arange(values.shape[1], dtype=np.int32), 1)
+        self.held = np.take_along_axis(values, latest, 1)
+        self.change = np.abs(np.diff(self.held, prepend=np.float32(np.nan)))
+        self.resolution = np.where(self.change > 0, self.change, np.inf).min(1)
+
+    def faults(self, past: "Readings") -> dict[str, Runs]:
+        """The counters' faults by kind; ``past`` shows their habits."""
+        unit = np.nan_to_num(np.minimum(self.resolution, past.resolution), posinf=1)
+        found = {"silent": self.silent, "wild": Runs.of(self.wild)}
+        for kind, measure in (("zero", Readings._zeros), ("stuck", Readings._repeats)):
+            runs, surprise = measure(self, unit)
+            habit = past._habit(*((runs, surprise) if past is self else measure(past, unit)))
+            rare = surprise >= np.maximum(_SURPRISE, 2 * habit[runs.series])
+            found[kind] = runs.where(rare & (runs.stop - runs.start >= self.hour))
+        return found
+
+    def unusual(self, past: "Readings", faults: dict[str, Runs]) -> dict[str, Runs]:
+        """Hours far from the usual flow, by the measure of the series' own hours in ``past``."""
+        sound = self.present.copy()
+        for runs in faults.values():
+            sound &= ~runs.mask(sound.shape)
+        flow, usual = self._hourly(sound)
+        before = (flow, usual) if past is self else past._hourly(past.present)
+        # Square roots give large and small counts the same noise. 1.28 is the normal's 80% bound.
+        spread = (
+            nanquantile(np.abs(_root(before[0]) - _root(before[1])).T[:: self.hour], 0.8) / 1.28
+        )
+        unit = np.minimum(self.resolution, past.resolution)
+        noise = np.fmax(spread, np.sqrt(unit / self.hour) / 2)[:, None]
+        far = np.abs(_root(flow) - _root(usual)) > _UNUSUAL_SPREADS * noise
+        larger = np.maximum(np.abs(flow), np.abs(usual))
+        far &= np.abs(flow - usual) > (1 - 1 / _UNUSUAL_RATIO) * larger
+        found, reach = {}, 2 * self.hour + 1
+        for kind, mask in (("high", far & (flow > usual)), ("low", far & (flow < usual))):
+            runs = Runs.of(minimum_filter1d(maximum_filter1d(mask, reach), reach))  # joins lulls
+            found[kind] = runs.where(runs.stop - runs.start >= self.hour)
+        return found
+
+    def _zeros(self, unit: np.ndarray) -> tuple[Runs, np.ndarray]:
+        """Runs of zeros, and the count that each has missed."""
+        runs = Runs.of(self.held == 0)
+        # For a counter that is mostly dead, zero is usual; its other readings say what to expect.
+        mean = np.nansum(np.abs(self.values), 1) / self.present.sum(1).clip(1)
+        otherwise = np.where(mean > 0, mean, _SURPRISE * unit * self.step / DAY)
+        expected = np.where(self.usual.any(1)[:, None], np.abs(self.usual), otherwise[:, None])
+        return runs, runs.sum(expected * self.present) / unit[runs.series]
+
+    def _repeats(self, unit: np.ndarray) -> tuple[Runs, np.ndarray]:
+        """Runs of one value other than zero, and how unlikely each is for a count of that size."""
+        runs = Runs.of((self.change == 0) & (self.held != 0))
+        count = np.abs(self.held[runs.series, runs.start]) / unit[runs.series]
+        surprise = runs.sum(self.present) * np.log(2 * np.pi * count.clip(1)) / 2
+        return runs._replace(start=runs.start - 1), surprise
+
+    def _habit(self, runs: Runs, surprise: np.ndarray) -> np.ndarray:
+        """The surprise that each series reaches every few days."""
+        days = self.present.sum(1) * self.step // DAY
+        rank = np.maximum(days // _HABIT_DAYS, _FEWEST_HABITUAL)
+        count = np.bincount(runs.series, minlength=len(self.values))
+        ordered = np.r_[surprise[np.lexsort((surprise, runs.series))], 0]
+        return ordered[np.where(count >= rank, count.cumsum() - rank, -1)]
+
+    def _hourly(self, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean flow and usual flow of the hour around each valid step."""
+        share = uniform_filter1d(valid.astype(np.float32), self.hour, mode="constant")
+        share[~valid | (share < 0.5)] = np.nan
+        flow, usual = (
+            uniform_filter1d(np.where(valid, part, 0), self.hour, mode="constant") / share
+            for part in (self.values, self.usual)
+        )
+        return flow, usual
+
+
+def shortest_fault(step: int) -> int:
+    """The steps in an hour: no episode but a wild one is shorter."""
+    return -(-_HOUR // step)
+
+
+def _root(values: np.ndarray) -> np.ndarray:
+    return np.copysign(np.sqrt(np.abs(values)), values)

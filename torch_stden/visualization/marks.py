@@ -1,0 +1,58 @@
+"""The look of a map's edges, which the picture and the report share."""
+
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import ListedColormap, Normalize
+
+from .geometry import Drawing
+
+FLOW_COLORS = ListedColormap(colormaps["viridis_r"](np.linspace(0.08, 1, 256)))
+_MAP_POINTS = 400  # the side of a map on paper
+
+
+class Marks(NamedTuple):
+    """How each edge is drawn.
+
+    Args:
+        lines: Its points.
+        width: Its width in points, for a flow of zero; the largest flow trebles it.
+        visible: Whether it is long enough for a line.
+        dotted: Whether it gets a dot: it is counted, and its line would be overlooked.
+    """
+
+    lines: list[np.ndarray]
+    width: np.ndarray
+    visible: np.ndarray
+    dotted: np.ndarray
+
+    @classmethod
+    def of(cls, drawing: Drawing, counted: np.ndarray, sensors: bool) -> "Marks":
+        """Counted edges are as bold as their own number allows, however many others there are."""
+        others = mark_size(len(counted)) * (0.7 if counted.any() else 1)
+        width = np.where(counted, 1.3 * mark_size(counted.sum()), others)
+        lengths, extent = drawing.lengths, drawing.extent
+        shortest = 0.02 * extent if counted.mean() < 0.25 else 0
+        lines = drawing.lines(1.8 * width * ~(sensors & counted) * extent / _MAP_POINTS)
+        if sensors:
+            return cls(lines, width, (lengths > 0) & ~counted, counted & np.isfinite(lengths))
+        return cls(lines, width, lengths > 0, counted & (lengths <= shortest))
+
+
+def mark_size(count: int) -> float:
+    """1 for a few marks, and less the more there are."""
+    return float(np.clip(12 / np.sqrt(max(count, 1)), 0.3, 1))
+
+
+def flow_scale(flow: np.ndarray) -> ScalarMappable:
+    """From zero or the lowest flow; a few very busy roads must not pale all others."""
+    known = np.r_[0, flow[np.isfinite(flow)]]
+    low, high = known.min(), np.quantile(known, 0.995, method="higher")
+    return ScalarMappable(Normalize(low, high if high > low else low + 1), FLOW_COLORS)
+
+
+def boldness(flow: np.ndarray, scale: ScalarMappable) -> np.ndarray:
+    """The factor, from 1 to 3, by which a flow widens its line."""
+    return 1 + 2 * (np.abs(np.nan_to_num(flow)) / np.abs(scale.get_clim()).max()).clip(max=1)
