@@ -49,7 +49,7 @@ class ChannelModel:
         return Spread(self.links, self.known, self.size, self.signed)
 
     def complete(self, flow: np.ndarray) -> np.ndarray:
-        """Replaces the NaN in ``flow``, ``[E, K]``, by the link's mean times the counters' level."""
+        """Replaces NaN in ``flow``, ``[E, K]``, by the link's mean times the counters' level."""
         given, size = self.known[:, None] & ~np.isnan(flow), self.size[:, None]
         with np.errstate(invalid="ignore", divide="ignore"):
             level = np.sum(flow, 0, where=given) / (size * given).sum(0)

@@ -10,7 +10,7 @@ from ..io.messages import listing, notice
 from .channel import ChannelModel, learn_channel
 from .gaps import Filled, fill_gaps, nearby_counters
 from .links import Links
-from .readings import dead_readings, twin_groups, wild_counters
+from .readings import sound_readings, twin_groups, wild_counters
 from .sizes import STAGES
 from .trials import Trials
 
@@ -20,7 +20,7 @@ VALUES_AT_ONCE = 2**20
 
 
 class Estimates(NamedTuple):
-    """``flow`` and its 90% interval are ``[steps, E, channels]``; ``counted`` is ``[E, channels]``."""
+    """``flow`` and its 90% interval, ``[steps, E, channels]``; ``counted``, ``[E, channels]``."""
 
     flow: np.ndarray
     lower: np.ndarray
@@ -55,10 +55,11 @@ class FlowEstimator:
             raise InputError(f"'steps' must be at least 1 (got {steps}).")
         estimator, total = cls(Links(dataset.network), {}, {}), (STAGES + 1) * len(dataset.targets)
         bar = tqdm(total=total, desc="Learning from hidden counters", leave=False, disable=None)
+        sound = sound_readings(dataset, steps)
         with bar, torch.inference_mode(False), torch.enable_grad():
             for name in dataset.targets:
                 rng = np.random.default_rng(seed % 2**64)
-                estimator.models[name] = estimator._learn(dataset, name, steps, rng, bar)
+                estimator.models[name] = estimator._learn(dataset, name, sound, rng, bar)
         return estimator
 
     def estimate(self, dataset: FlowDataset) -> Estimates:
@@ -66,9 +67,10 @@ class FlowEstimator:
         self._check(dataset)
         shape = len(dataset.flow), self.links.count, len(self.models)
         out, counted = np.full((3, *shape), np.nan, np.float32), np.zeros(shape[1:], bool)
+        sound = sound_readings(dataset)
         for channel, (name, model) in enumerate(self.models.items()):
             tables, edges = out[..., channel], dataset.observed.numpy()
-            usable, _, filled = self._series(dataset, name)
+            usable, _, filled = self._series(dataset, name, sound)
             if model is not None:
                 self._spread(model, usable, filled.flow, tables)
             tables[:, :, usable] = filled
@@ -95,28 +97,26 @@ class FlowEstimator:
         return cls(links, models, state["scores"])
 
     def _series(
-        self, dataset: FlowDataset, name: str, steps: int | None = None
+        self, dataset: FlowDataset, name: str, sound: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, Filled]:
-        """The links that have sound readings, ``[E]``; those readings; and the same without gaps."""
-        flow = np.array(dataset.guarded[:steps, :, dataset.channels.index(name)], float)
-        flow[np.isinf(flow)] = np.nan
-        flow[dead_readings(flow, dataset.calendar)] = np.nan
+        """The links that have sound readings, ``[E]``, and those readings with gaps and without."""
+        flow = sound[..., dataset.channels.index(name)].astype(float)
         number = (~np.isnan(flow)).sum(0)
-        sound = (number > 0) & ~wild_counters(np.nansum(abs(flow), 0) / number.clip(1))
-        usable, flow = np.zeros(self.links.count, bool), flow[:, sound]
-        usable[dataset.observed.numpy()[sound]] = True
+        kept = (number > 0) & ~wild_counters(np.nansum(abs(flow), 0) / number.clip(1))
+        usable, flow = np.zeros(self.links.count, bool), flow[:, kept]
+        usable[dataset.observed.numpy()[kept]] = True
         return usable, flow, fill_gaps(flow, nearby_counters(self.links, usable), dataset.calendar)
 
     def _learn(
         self,
         dataset: FlowDataset,
         name: str,
-        steps: int | None,
+        sound: np.ndarray,
         rng: np.random.Generator,
         bar: tqdm,
     ) -> ChannelModel | None:
         links, signed = self.links, _is_signed(dataset, name)
-        known, flow, filled = self._series(dataset, name, steps)
+        known, flow, filled = self._series(dataset, name, sound)
         truth, group = np.full(links.count, np.nan), np.zeros(links.count, int)
         truth[known] = abs(filled.flow).mean(0)
         group[known] = twin_groups(flow, links.around[known][:, known])
@@ -159,7 +159,7 @@ class FlowEstimator:
         same = torch.equal(dataset.network.edge_index, self.links.network.edge_index)
         if not same or not set(self.models) <= set(dataset.channels):
             raise InputError(
-                f"The estimator needs the graph it was fitted on, and the channels {list(self.models)}."
+                f"The estimator needs the graph it was fitted on, and its {list(self.models)}."
             )
 
 

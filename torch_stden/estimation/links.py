@@ -48,7 +48,7 @@ class Links:
 
     @cached_property
     def turns(self) -> tuple[csr_array, csr_array]:
-        """Guessed shares of the next and the previous links: traffic goes straight, like to like."""
+        """Guessed shares of the next and previous links: traffic goes straight, like to like."""
         onward, attributes = self.neighbours["next"].tocoo(), self._attributes
         unlike = abs(attributes[onward.row] - attributes[onward.col]).sum(1)
         score = -2 * unlike / max(attributes.shape[1], 1) ** 0.5

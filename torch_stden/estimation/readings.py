@@ -1,28 +1,41 @@
-"""Which readings of one channel, ``[steps, counters]``, are fit to learn from."""
+"""Which readings and counters are fit to learn from."""
 
 import numpy as np
 import pandas as pd
-from scipy.ndimage import binary_opening
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from ..series.calendar import DAY, Calendar
+from ..data import FlowDataset
+from ..evaluation.health import find_episodes
 
-OFTEN_ZERO = 0.2  # the share of busy steps at zero above which a silence is believed
+FEWEST_STEPS = 3  # to tell a dead counter from an empty road
+OFTEN_ZERO = 0.05  # of the steps, weighted by the network's traffic
 WILD_MEAN = 10  # times the 98th percentile of the counters' means
 TELLING_VALUES = 5  # distinct values; series with fewer can be equal by chance
 
 
-def dead_readings(flow: np.ndarray, calendar: Calendar | None) -> np.ndarray:
-    """Marks zeros that last a day, or the whole series, at a counter that is seldom at zero."""
-    day = 24 if calendar is None else DAY // calendar.step_seconds
-    zero, silent = flow == 0, (flow == 0) | np.isnan(flow)
-    if len(flow) < 3:
-        return np.zeros_like(zero)
-    dead = zero & binary_opening(silent, np.ones((np.clip(day, 3, len(flow)), 1), bool))
-    traffic = np.nansum(abs(flow), 1)
-    alive = traffic @ (~np.isnan(flow) & ~dead)
-    return dead & (traffic @ (zero & ~dead) <= OFTEN_ZERO * alive)
+def sound_readings(dataset: FlowDataset, steps: int | None = None) -> np.ndarray:
+    """The first ``steps`` of the flows, with NaN for wild readings and a dead counter's zeros."""
+    flow = np.array(dataset.guarded[:steps])
+    flow[np.isinf(flow)] = np.nan
+    zero = flow == 0
+    if len(flow) < FEWEST_STEPS or not zero.any():
+        return flow
+    time = None if dataset.time is None else dataset.time[:steps]
+    part = dataset.replace(flow=flow, time=time, guard=dataset.guard, covariates=None)
+    episodes, dead = (
+        find_episodes(part, clock=np.asarray).query("kind == 'zero'"),
+        np.zeros_like(zero),
+    )
+    column = pd.Index(dataset.ids).get_indexer(episodes.iloc[:, 0])
+    channel = pd.Index(dataset.channels).get_indexer(episodes["channel"])
+    for start, end, *at in zip(episodes["start"], episodes["end"], column, channel, strict=True):
+        dead[start : end + 1, *at] = True
+    # A line that often carries nothing is believed; one that never carries anything is not.
+    busy = np.nansum(abs(flow), 1, keepdims=True)
+    zeros, alive = ((busy * (mask & ~dead)).sum(0) for mask in (zero, ~np.isnan(flow)))
+    flow[(dead & (zeros <= OFTEN_ZERO * alive)) | ~np.nan_to_num(flow).any(0)] = np.nan
+    return flow
 
 
 def wild_counters(size: np.ndarray) -> np.ndarray:
