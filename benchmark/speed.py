@@ -4,50 +4,21 @@ STDEN_DATA=folder python benchmark/speed.py [WORK ...] [--device cuda] [--compil
 """
 
 import argparse
-import os
 import statistics
-from collections.abc import Callable
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 from typing import Any
 
-import numpy as np
-import pandas as pd
 import torch
 from baseline import Baseline
+from jobs import FILES, Job, graph, noise_dataset, training_step
 from timing import interleaved, peak_megabytes
 from torch.utils.flop_counter import FlopCounterMode
 from torch_geometric.data import Batch, Data
 from torch_geometric.nn import ChebConv
 
-from torch_stden.data import FlowDataset, Network
-from torch_stden.io import read_graph
 from torch_stden.nn import STDEN, DiffusionConv
 from torch_stden.nn.kernels.dense import linear
 from torch_stden.training.recipe import Recipe
-
-FILES = {
-    "Sioux Falls": "networks/SiouxFalls_net.tntp",
-    "Taiwan": "taiwan/flow.npz",
-    "Aarhus": "aarhus/flow.npz",
-    "Piedmont": "formats/osmnx/piedmont.graphml",
-    "Chicago Sketch": "networks/ChicagoSketch_net.tntp",
-}
-Job = Callable[[], Any]
-
-
-@cache
-def graph(name: str) -> torch.Tensor:
-    """A real graph's edges, or a made-up one's: "ring N", or "hub N" with half of them at a hub."""
-    if name in FILES:
-        path = Path(os.environ["STDEN_DATA"]) / FILES[name]
-        npz = path.suffix == ".npz"
-        return torch.tensor(np.load(path)["edge_index"]) if npz else read_graph(path).edge_index
-    kind, edges = name.split()
-    node = torch.arange(int(edges) // 4)
-    others = [node.roll(1), node.roll(50) if kind == "ring" else torch.zeros_like(node)]
-    one_way = torch.cat([torch.stack([node, other]) for other in others], 1)
-    return torch.cat([one_way, one_way.flip(0)], 1)
 
 
 def twin(baseline: Baseline, **options: Any) -> STDEN:
@@ -61,18 +32,6 @@ def twin(baseline: Baseline, **options: Any) -> STDEN:
         weight = theirs.mix.weight.unflatten(1, (-1, 5)).permute(2, 0, 1)
         ours.load_state_dict({"weight": weight, "bias": theirs.mix.bias})
     return model
-
-
-def training_step(model: torch.nn.Module, loss: Job) -> Job:
-    optimizer = torch.optim.Adam(model.parameters(), lr=0, fused=True)  # the weights stay equal
-
-    def step() -> torch.nn.Module:
-        optimizer.zero_grad()
-        loss().backward()
-        optimizer.step()
-        return model
-
-    return step
 
 
 def published(side: str, name: str, batch: int, train: bool, args: argparse.Namespace) -> Job:
@@ -93,12 +52,6 @@ def published(side: str, name: str, batch: int, train: bool, args: argparse.Name
     if train:
         return training_step(model, lambda: (run() - target).abs().mean())
     return torch.no_grad()(lambda: (run(), model)[1])
-
-
-def noise_dataset(name: str) -> FlowDataset:
-    flow = torch.rand(300, graph(name).size(1))
-    time = pd.date_range("2024-01-01", periods=len(flow), freq="5min")
-    return FlowDataset(flow, Network(graph(name)), time=time)
 
 
 def default(

@@ -35,7 +35,7 @@ def _wait() -> None:
 def peak_megabytes(make_job: Callable[..., Callable[[], Any]], *arguments: Any) -> float:
     """The memory that two runs of a job add to a fresh, idle process. Linux only."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["__main__", "torch._dynamo"])
+    context.set_forkserver_preload(["__main__", "torch._dynamo", "torch_geometric"])
     with context.Pool(1) as pool:
         return pool.apply(_peak, (make_job, arguments))
 

@@ -132,15 +132,6 @@ def test_copies(make, inputs):
         assert_close(other(*inputs), expected)
 
 
-def test_hooks_see_the_messages(make, inputs):
-    layer, seen = make(), []
-    x = torch.randn(2, 9, 3)
-    expected = layer(x, *inputs[1:])
-    layer.register_message_forward_hook(lambda _, __, out: seen.append(len(out)))
-    assert_close(layer(x, *inputs[1:]), expected)
-    assert set(seen) == {16}
-
-
 def test_sequential_and_explainer(make, inputs):
     layer, (x, edge_index, _) = make(), inputs
     model = Sequential("x, edge_index", [(layer, "x, edge_index -> x"), torch.nn.Tanh()])

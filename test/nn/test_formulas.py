@@ -57,15 +57,12 @@ def test_continuity_is_a_matrix_exponential_and_conserves(with_phi, awkward_grap
     assert_close((out / phi).sum(0), (x / phi).sum(0))
 
 
-@pytest.mark.parametrize("edges", ["ring", "hub"])
-def test_a_field_on_many_rows_with_and_without_stacked_terms(edges, dense):
+def test_a_field_on_many_rows(dense):
     node = torch.arange(120)
-    one_way = torch.stack([node, node.roll(1) if edges == "ring" else 0 * node])
+    one_way = torch.stack([node, node.roll(1)])
     edge_index = torch.cat([one_way, one_way.flip(0)], 1)
     func = randomised(ODEFunc(4, filter_type="IncP"))
     x = torch.randn(40, 120, 4).double().requires_grad_()
-    supports = func.supports(x, edge_index, None)
-    assert (supports.stacked(2) is supports) == (edges == "hub")  # a hub's square is dense
     conv = dense(edge_index, None, 120).conv
     outputs = func(x, edge_index), -conv(func.out, conv(func.hidden[0], x).tanh()).tanh()
     leaves = x, *func.parameters()

@@ -102,3 +102,70 @@ def test_the_state_stays_float32_under_autocast(awkward_graph):
     with torch.autocast("cpu", torch.bfloat16):
         out = ode(x, edge_index, t=[0.3, 1])
     assert_close(out, ode(x.float(), edge_index, t=[0.3, 1]), atol=0.03, rtol=0)
+
+
+def test_the_function_is_called_as_a_module(awkward_graph):
+    class Still(ODEFunc):
+        def forward(self, x, edge_index, edge_weight=None):
+            assert edge_index.shape == (2, 16)
+            return torch.zeros_like(x)
+
+    edge_index, weight, nodes = awkward_graph()
+    ode, x, calls = GraphODE(Still(3), "rk4"), torch.randn(2, nodes, 3), []
+    ode.func.register_forward_hook(lambda _, inputs, out: calls.append(inputs[0].shape))
+    assert ode(x, edge_index, weight).equal(x)
+    assert calls == [x.shape] * ode.nfe
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda self, t, x: 2 * t * x,
+        lambda self, t, x, edge_index: 2 * t * x,
+        lambda self, x, t, edge_index: 2 * t * x,
+        lambda self, x, edge_index, edge_weight=None, time=None: 2 * time * x,
+    ],
+)
+def test_a_function_may_take_the_time(forward):
+    func = type("Timed", (torch.nn.Module,), {"forward": forward})()
+    out = GraphODE(func)(torch.ones(1, 1), NO_EDGES, t=[0.5, 1])
+    assert_close(out.flatten(), torch.tensor([0.25, 1]).exp(), atol=1e-3, rtol=0)
+
+
+def test_gradients_for_the_times_are_refused():
+    t = torch.tensor([0.5], requires_grad=True)
+    for times in (t, [t[0]]):
+        with pytest.raises(InputError, match="gradients do not reach 't'"):
+            GraphODE(Growth())(torch.ones(1, 1), NO_EDGES, t=times)
+
+
+@pytest.mark.parametrize("method", ["midpoint", "dopri5"])
+@pytest.mark.parametrize("make", [lambda: ODEFunc(-1, gen_dim=3), lambda: GCNConv(-1, 2)])
+def test_lazy_layers_under_the_adjoint(method, make, awkward_graph):
+    func, x, grads = make(), torch.randn(9, 2), []
+    for adjoint in (True, False):
+        out = GraphODE(func, method, adjoint=adjoint)(x, awkward_graph()[0])
+        grads.append(torch.autograd.grad(out.square().sum(), func.parameters()))
+    assert_close(*grads, rtol=1e-2, atol=1e-2)
+
+
+@pytest.mark.parametrize(("gain", "message"), [(torch.inf, "not finite"), (1e4, "max_nfe=200")])
+def test_a_failed_backward_solve_is_a_solver_error(gain, message):
+    class Touchy(torch.nn.Module):
+        def forward(self, x, edge_index):
+            rate = -x
+            if rate.requires_grad:  # only in the backward solve
+                rate.register_hook(lambda grad: gain * grad)
+            return rate
+
+    out = GraphODE(Touchy(), adjoint=True, max_nfe=200)(torch.ones(1, 1).requires_grad_(), NO_EDGES)
+    with pytest.raises(SolverError, match=message):
+        out.backward()
+
+
+def test_torch_func_through_fixed_steps(awkward_graph):
+    edge_index, _, nodes = awkward_graph()
+    ode, x = GraphODE(ODEFunc(2, gen_dim=3), "midpoint"), torch.randn(3, nodes, 2)
+    grads = torch.func.vmap(torch.func.grad(lambda one: ode(one, edge_index).cos().sum()))(x)
+    out = ode(x.requires_grad_(), edge_index)
+    assert_close(grads, torch.autograd.grad(out.cos().sum(), x)[0])

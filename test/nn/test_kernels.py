@@ -2,12 +2,12 @@ import pytest
 import torch
 from torch.autograd import gradcheck, gradgradcheck
 
-from torch_stden.nn.kernels import gru, sigmoid_mlp
+from torch_stden.nn.kernels import gru, tanh_mlp
 
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    for module in (gru, sigmoid_mlp):
+    for module in (gru, tanh_mlp):
         monkeypatch.setattr(module, "block_rows", lambda *_: 3)
 
 
@@ -25,6 +25,6 @@ def test_blocked_gru_equals_torch(steps, rows):
 def test_blockwise_mlp_equals_its_formula():
     shapes = (2, 4, 3), (5, 3), (5,), (2, 5), (2,)
     inputs = x, a, b, c, d = [torch.randn(shape).double().requires_grad_() for shape in shapes]
-    torch.testing.assert_close(sigmoid_mlp.sigmoid_mlp(*inputs), (x @ a.T + b).sigmoid() @ c.T + d)
-    assert gradcheck(sigmoid_mlp.sigmoid_mlp, inputs)
-    assert gradgradcheck(sigmoid_mlp.sigmoid_mlp, inputs)
+    torch.testing.assert_close(tanh_mlp.tanh_mlp(*inputs), (x @ a.T + b).tanh() @ c.T + d)
+    assert gradcheck(tanh_mlp.tanh_mlp, inputs)
+    assert gradgradcheck(tanh_mlp.tanh_mlp, inputs)

@@ -5,13 +5,13 @@ import torch_geometric.typing
 from torch.autograd import gradcheck, gradgradcheck
 
 from torch_stden.nn.kernels.dense import linear, weight_gradient
-from torch_stden.utils import GraphOperators, sparse_operator, spmm
+from torch_stden.utils import GraphOperators, SparseOperator, spmm
 
 ROW, COL = torch.tensor([[3, 0, 0, 3, 1, 0], [1, 2, 2, 0, 1, 0]])
 
 
 def product(x, value):
-    return spmm(sparse_operator(ROW.to(x.device), COL.to(x.device), value, (5, 4)), x)
+    return spmm(SparseOperator(ROW.to(x.device), COL.to(x.device), value, (5, 4)), x)
 
 
 def test_spmm_adds_repeated_entries_and_keeps_empty_rows(device):

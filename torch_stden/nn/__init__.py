@@ -7,8 +7,9 @@ from .models.gradient_decoder import GradientDecoder
 from .models.gru_encoder import GRUEncoder
 from .models.results import Decoding, Encoding, Forecast
 from .models.stden import STDEN
-from .ode.graph_ode import GraphODE, Solution, SolverError
+from .ode.graph_ode import GraphODE, Solution
 from .ode.ode_func import ODEFunc
+from .ode.solvers import SolverError
 
 __all__ = [
     "STDEN",

@@ -4,6 +4,8 @@ from typing import Any, Generic, TypeVar
 import torch
 from torch import Tensor
 
+from .checks import is_traced
+
 T = TypeVar("T")
 
 
@@ -21,7 +23,7 @@ class GraphCache(Generic[T]):
 
     def get(self, build: Callable[..., T], tensors: Sequence[Tensor | None], *sizes: Any) -> T:
         """Returns ``build(*tensors, *sizes)``."""
-        if torch.compiler.is_compiling() or any(t is not None and t.requires_grad for t in tensors):
+        if is_traced() or any(t is not None and t.requires_grad for t in tensors):
             return build(*tensors, *sizes)
         # Tensors made in inference mode cannot take part in training.
         key = (sizes, torch.is_inference_mode_enabled(), [_form(t) for t in tensors])

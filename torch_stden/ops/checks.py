@@ -5,9 +5,17 @@ from torch_geometric.data import Data
 from ..errors import InputError
 
 
+def is_traced() -> bool:
+    """Whether a compiler, an export or ``torch.func`` is at work.
+
+    They need plain operations: no branch on values, no cache, and no kernel of our own.
+    """
+    return torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
+
+
 def may_read(tensor: Tensor) -> bool:
     """Whether to inspect values at each call: not if that stalls training on an accelerator."""
-    return not torch.compiler.is_compiling() and (tensor.is_cpu or not torch.is_grad_enabled())
+    return not is_traced() and (tensor.is_cpu or not torch.is_grad_enabled())
 
 
 def check_graph(edge_index: Tensor, edge_weight: Tensor | None, num_nodes: int) -> None:
@@ -17,8 +25,7 @@ def check_graph(edge_index: Tensor, edge_weight: Tensor | None, num_nodes: int) 
             "'edge_index' must be an integer tensor of shape [2, num_edges] "
             f"(got {edge_index.dtype} of shape {list(edge_index.shape)})"
         )
-    compiling = torch.compiler.is_compiling()  # a compiled graph cannot branch on values
-    if not compiling and edge_index.numel():
+    if not is_traced() and edge_index.numel():
         low, high = map(int, torch.aminmax(edge_index))
         if low < 0 or high >= num_nodes:
             raise InputError(
@@ -31,7 +38,7 @@ def check_graph(edge_index: Tensor, edge_weight: Tensor | None, num_nodes: int) 
             f"'edge_weight' must have shape [{edge_index.size(1)}], one value per edge "
             f"(got {list(edge_weight.shape)})"
         )
-    if not compiling and not (edge_weight.isfinite() & (edge_weight >= 0)).all():
+    if not is_traced() and not (edge_weight.isfinite() & (edge_weight >= 0)).all():
         raise InputError("'edge_weight' must be finite and not negative")
 
 

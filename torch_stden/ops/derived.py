@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
-from .checks import check_graph
+from .checks import check_graph, is_traced
 from .gradient import gradient_entries
 from .operators import GraphOperators
 from .supports import random_walk_weights
@@ -54,13 +54,13 @@ def _entries(given: dict[str, Tensor], name: str, expected: Tensor, transform: s
         raise _stale(f"{name}_edge_index", transform)
     if _differ(index.long(), expected.long()):
         raise _stale(f"{name}_edge_index", transform)
-    if not torch.compiler.is_compiling() and not weight.isfinite().all():
+    if not is_traced() and not weight.isfinite().all():
         raise InputError(f"'{name}_edge_weight' must be finite")
     return weight
 
 
 def _differ(a: Tensor, b: Tensor) -> bool:
-    return a.shape != b.shape or not (torch.compiler.is_compiling() or a.equal(b))
+    return a.shape != b.shape or not (is_traced() or a.equal(b))
 
 
 def _stale(key: str, transform: str) -> InputError:

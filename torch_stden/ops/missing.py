@@ -3,10 +3,12 @@
 import torch
 from torch import Tensor
 
+from .checks import is_traced
+
 
 def zero_filled(x: Tensor) -> tuple[Tensor, Tensor]:
     """``x`` with 0 for NaN, and a mask that is 1.0 where ``x`` is observed."""
-    if torch.compiler.is_compiling():
+    if is_traced():
         return x.nan_to_num(), (x == x).to(x.dtype)
     return x.nan_to_num(), torch.eq(x, x, out=torch.empty_like(x))
 

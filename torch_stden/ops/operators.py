@@ -5,8 +5,9 @@ import torch_geometric.typing
 from torch import Tensor
 from torch_geometric.utils import segment
 
+from .checks import is_traced
 from .gradient import gradient_entries, net_inflow
-from .sparse import SparseOperator, sparse_operator, spmm
+from .sparse import SparseOperator, spmm
 from .supports import Supports, random_walk_weights
 
 
@@ -37,10 +38,13 @@ class GraphOperators:
         self.edge_index, self.num_nodes, self.dtype = edge_index.long(), num_nodes, dtype
         self.num_edges = edge_index.size(1)
         self.edge_weight = None if edge_weight is None else edge_weight.to(dtype)
-        if gradient_weight is None:
-            gradient_weight = gradient_entries(edge_index)[1].view(-1, 2)
-        self.gradient_weight, self.walk_weights = gradient_weight.to(dtype), walk_weights
-        self._pool_weight = torch.ones_like(self.gradient_weight)
+        (node, edge), sign = gradient_entries(self.edge_index, dtype)
+        weight = sign if gradient_weight is None else gradient_weight.to(dtype).flatten()
+        self.gradient_weight, self.walk_weights = weight.view(-1, 2), walk_weights
+        self._gradient = SparseOperator(edge, node, weight, (self.num_edges, num_nodes))
+        self._incidence = SparseOperator(
+            node + num_nodes * (sign < 0), edge, sign.abs(), (2 * num_nodes, self.num_edges)
+        )
         self._whole: GraphOperators | None = None
 
     @property
@@ -54,9 +58,9 @@ class GraphOperators:
         return self._part(self.edge_index[:, edges], weight, self.gradient_weight[edges])
 
     def masked(self, mask: Tensor) -> "GraphOperators":
-        """The operators with all their rows, those outside ``mask`` being zero."""
+        """The operators with all their rows, those outside ``mask`` being zero; for an export."""
         part = self._part(self.edge_index, self.edge_weight, self.gradient_weight * mask[:, None])
-        part._pool_weight = self._pool_weight * mask[:, None]
+        part._incidence.value = part._incidence.value * mask[part._incidence.col]
         return part
 
     def _part(self, index: Tensor, weight: Tensor | None, gradient: Tensor) -> "GraphOperators":
@@ -76,10 +80,9 @@ class GraphOperators:
 
     def pool(self, state: Tensor) -> tuple[Tensor, Tensor]:
         """The sums over each node's outgoing and over its incoming edges, each ``[N, ...]``."""
-        if torch_geometric.typing.WITH_TORCH_SCATTER and not torch.compiler.is_compiling():
+        if torch_geometric.typing.WITH_TORCH_SCATTER and not is_traced():
             rows = self._incidence.by_row
-            weight = rows.value.to(state.dtype).view(-1, *[1] * (state.dim() - 1))
-            sums = segment(state.index_select(0, rows.col) * weight, rows.ptr)
+            sums = segment(state.index_select(0, rows.col), rows.ptr)
         else:
             sums = spmm(self._incidence, state)
         outgoing, incoming = sums.unflatten(0, (2, self.num_nodes))
@@ -90,18 +93,8 @@ class GraphOperators:
         """The transition matrices along and against the edges."""
         walks = self.walk_weights
         if walks is None:
-            weight = self._pool_weight[:, 0] if self.edge_weight is None else self.edge_weight
+            weight = self.edge_weight
+            if weight is None:
+                weight = self.gradient_weight.new_ones(self.num_edges)
             walks = random_walk_weights(self.edge_index, weight, self.num_nodes)
         return Supports.both_ways(self.edge_index, *walks, self.num_nodes)
-
-    @cached_property
-    def _gradient(self) -> SparseOperator:
-        (node, edge), _ = gradient_entries(self.edge_index)
-        shape = self.num_edges, self.num_nodes
-        return sparse_operator(edge, node, self.gradient_weight.flatten(), shape)
-
-    @cached_property
-    def _incidence(self) -> SparseOperator:
-        (node, edge), sign = gradient_entries(self.edge_index)
-        row, shape = node + self.num_nodes * (sign < 0), (2 * self.num_nodes, self.num_edges)
-        return sparse_operator(row, edge, self._pool_weight.flatten(), shape)

@@ -1,10 +1,13 @@
 """Sparse matrices as plain tensors, which survive deepcopy, DDP, autocast and compilation."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch_geometric.utils import scatter
+
+from .checks import is_traced
 
 
 class Rows(NamedTuple):
@@ -15,73 +18,63 @@ class Rows(NamedTuple):
     value: Tensor
 
 
-class SparseOperator(NamedTuple):
-    """A sparse matrix, stored by rows and by columns so that neither pass has to transpose it."""
+class SparseOperator:
+    """A sparse matrix from entries in any order; repeated entries add up."""
 
-    row: Tensor
-    col: Tensor
-    value: Tensor
-    by_row: Rows
-    by_col: Rows
-    shape: tuple[int, int]
+    def __init__(self, row: Tensor, col: Tensor, value: Tensor, shape: tuple[int, int]) -> None:
+        self.row, self.col, self.value, self.shape = row, col, value, shape
 
-    def transpose(self) -> "SparseOperator":
-        shape = self.shape[::-1]
-        return SparseOperator(self.col, self.row, self.value, self.by_col, self.by_row, shape)
+    @cached_property
+    def by_row(self) -> Rows:
+        ordered, entry = self.row.sort(stable=True)
+        ptr = torch.searchsorted(ordered, torch.arange(self.shape[0] + 1, device=entry.device))
+        return Rows(ptr, self.col[entry], self.value.detach()[entry])
 
-
-def sparse_operator(
-    row: Tensor, col: Tensor, value: Tensor, shape: tuple[int, int]
-) -> SparseOperator:
-    """Builds a matrix from entries in any order; repeated entries add up."""
-    by_row, by_col = _group(row, col, value, shape[0]), _group(col, row, value, shape[1])
-    return SparseOperator(row, col, value, by_row, by_col, shape)
+    @cached_property
+    def transposed(self) -> "SparseOperator":
+        return SparseOperator(self.col, self.row, self.value, self.shape[::-1])
 
 
-def _group(row: Tensor, col: Tensor, value: Tensor, num_rows: int) -> Rows:
-    if torch.compiler.is_exporting():  # ONNX cannot search, and `spmm` then needs no groups
-        return Rows(row, col, value)
-    ordered, entry = row.sort(stable=True)
-    ptr = torch.searchsorted(ordered, torch.arange(num_rows + 1, device=row.device))
-    return Rows(ptr, col[entry], value.detach()[entry])
-
-
-def spmm(operator: SparseOperator, x: Tensor) -> Tensor:
-    """Multiplies ``x``, of shape ``[columns, ...]``, by the matrix, giving ``[rows, ...]``."""
-    shape = (operator.shape[0], *x.shape[1:])
-    if x.numel() == 0:
-        return x.sum(0).expand(shape).clone()
-    x = x.reshape(x.size(0), -1)
-    if torch.compiler.is_exporting():
-        terms = x.index_select(0, operator.col) * operator.value[:, None]
-        return scatter(terms, operator.row, 0, shape[0]).view(shape)
+def spmm(operator: SparseOperator, x: Tensor, dim: int = 0) -> Tensor:
+    """Multiplies ``x`` by the matrix along ``dim``; fastest if that is outermost in memory."""
+    if is_traced() or x.numel() == 0:
+        weight = operator.value.to(x.dtype).view(-1, *[1] * (x.dim() - 1 - dim % x.dim()))
+        return scatter(
+            x.index_select(dim, operator.col) * weight, operator.row, dim, operator.shape[0]
+        )
     if x.requires_grad or operator.value.requires_grad:
-        return _Product.apply(x, operator.value, operator).view(shape)
-    return _multiply(operator.by_row, x).view(shape)
+        return _Product.apply(x, operator.value, operator, dim)
+    return _multiply(operator, x, dim)
 
 
-def _multiply(rows: Rows, x: Tensor) -> Tensor:
+def _multiply(operator: SparseOperator, x: Tensor, dim: int) -> Tensor:
+    (ptr, col, value), x = operator.by_row, x.movedim(dim, 0).contiguous()
     # A weighted embedding bag is a CSR product, at twice the speed of torch's CSR tensors.
-    weights = rows.value if rows.value.dtype == x.dtype else rows.value.to(x.dtype)
-    return torch.embedding_bag(
-        x.contiguous(), rows.col, rows.ptr, per_sample_weights=weights, include_last_offset=True
+    product = torch.embedding_bag(
+        x.view(x.size(0), -1),
+        col,
+        ptr,
+        per_sample_weights=value if value.dtype == x.dtype else value.to(x.dtype),
+        include_last_offset=True,
     )[0]
+    return product.view(operator.shape[0], *x.shape[1:]).movedim(0, dim)
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, value: Tensor, operator: SparseOperator) -> Tensor:
-        ctx.operator = operator
+    def forward(ctx: Any, x: Tensor, value: Tensor, operator: SparseOperator, dim: int) -> Tensor:
+        ctx.operator, ctx.dim = operator, dim
         if value.requires_grad:
             ctx.save_for_backward(x)
-        return _multiply(operator.by_row, x.detach())
+        return _multiply(operator, x.detach(), dim).detach()  # a view could not be edited in place
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
-        operator = ctx.operator
-        grad_x = spmm(operator.transpose(), grad) if ctx.needs_input_grad[0] else None
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        operator, dim = ctx.operator, ctx.dim
+        grad_x = spmm(operator.transposed, grad, dim) if ctx.needs_input_grad[0] else None
         grad_value = None
         if ctx.needs_input_grad[1]:
             (x,) = ctx.saved_tensors
-            grad_value = (grad[operator.row] * x[operator.col]).sum(1)
-        return grad_x, grad_value, None
+            products = grad.movedim(dim, 0)[operator.row] * x.movedim(dim, 0)[operator.col]
+            grad_value = products.unsqueeze(-1).flatten(1).sum(1)
+        return grad_x, grad_value, None, None

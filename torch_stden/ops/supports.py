@@ -1,11 +1,13 @@
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch_geometric import EdgeIndex
 from torch_geometric.utils import scatter
 
-from .sparse import sparse_operator, spmm
-from .stacked import StackedTerms, stack_terms
+from .checks import is_traced
+from .sparse import SparseOperator
 
 
 def random_walk_weights(
@@ -25,6 +27,36 @@ def random_walk_weights(
     return share(edge_index[0]), share(edge_index[1])
 
 
+class Walk:
+    """One transition matrix, as weighted messages from row 0 to row 1 of ``edge_index``."""
+
+    def __init__(self, edge_index: Tensor, edge_weight: Tensor, num_nodes: int) -> None:
+        self.edge_index, self.edge_weight, self.num_nodes = edge_index, edge_weight, num_nodes
+        if edge_weight.requires_grad and not is_traced():
+            _ = self.sorted  # now, since an adjoint solve would first ask without gradients
+
+    @cached_property
+    def sorted(self) -> tuple[EdgeIndex, Tensor]:
+        """The messages by receiver, for which PyG calls ``message_and_aggregate``."""
+        order, shape = self.edge_index[1].argsort(stable=True), (self.num_nodes, self.num_nodes)
+        index, weight = self.edge_index[:, order], self.edge_weight[order]
+        edges = EdgeIndex(index, sparse_size=shape, sort_order="col")
+        edges.operator = SparseOperator(index[1], index[0], weight, shape)
+        return edges, weight
+
+    @staticmethod
+    def operator_of(edge_index: Any, edge_weight: Tensor, num_nodes: int) -> SparseOperator:
+        """The matrix that :attr:`sorted` has prepared, or a new one for other messages."""
+        operator = getattr(edge_index, "operator", None)
+        if operator is not None and operator.value is edge_weight:
+            return operator
+        sender, receiver = edge_index.as_tensor()
+        return SparseOperator(receiver, sender, edge_weight, (num_nodes, num_nodes))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Walk, (self.edge_index, self.edge_weight, self.num_nodes)
+
+
 class Supports:
     """The forward and the backward transition matrix of a graph, ready to multiply.
 
@@ -40,17 +72,12 @@ class Supports:
         bwd_edge_weight: Tensor,
         num_nodes: int,
     ) -> None:
-        self.directions = (fwd_edge_index, fwd_edge_weight), (bwd_edge_index, bwd_edge_weight)
         self.num_nodes = num_nodes
-        # Both directions share each product: they are stacked as 2N rows.
-        col, row = torch.cat([fwd_edge_index, bwd_edge_index + num_nodes], 1)
-        value = torch.cat([fwd_edge_weight, bwd_edge_weight])
-        self.requires_grad = value.requires_grad
-        self._stacked: dict[int, StackedTerms | None] = {}
         self._unweighted: Supports | None = None
-        shared_col = torch.cat([fwd_edge_index[0], bwd_edge_index[0]])
-        self._from_one = sparse_operator(row, shared_col, value, (2 * num_nodes, num_nodes))
-        self._from_two = sparse_operator(row, col, value, (2 * num_nodes, 2 * num_nodes))
+        self.walks = (
+            Walk(fwd_edge_index, fwd_edge_weight, num_nodes),
+            Walk(bwd_edge_index, bwd_edge_weight, num_nodes),
+        )
 
     @classmethod
     def both_ways(
@@ -62,25 +89,20 @@ class Supports:
     def unweighted(self) -> "Supports":
         """The same messages with weight 1."""
         if self._unweighted is None:
-            (fwd, forward), (bwd, backward) = self.directions
-            ones = torch.ones_like
-            self._unweighted = Supports(fwd, ones(forward), bwd, ones(backward), self.num_nodes)
+            fwd, bwd = ((walk.edge_index, torch.ones_like(walk.edge_weight)) for walk in self.walks)
+            self._unweighted = Supports(*fwd, *bwd, self.num_nodes)
         return self._unweighted
 
-    def stacked(self, order: int) -> "StackedTerms | Supports":
-        """The fastest form for diffusing to ``order`` many times."""
-        if self.requires_grad or torch.compiler.is_compiling():
-            return self
-        if order not in self._stacked:
-            self._stacked[order] = stack_terms(self.directions, self.num_nodes, order)
-        return self._stacked[order] or self
+    def attach(self, edge_index: Tensor, edge_weight: Tensor | None) -> Tensor:
+        """An alias of ``edge_index`` that any module takes, and on which :meth:`find` succeeds."""
+        alias: Any = edge_index.view_as(edge_index)
+        alias.supports = self, edge_weight
+        return alias
 
-    @cached_property
-    def transposed(self) -> "Supports":
-        (fwd, forward), (bwd, backward) = self.directions
-        return Supports(fwd.flip(0), forward, bwd.flip(0), backward, self.num_nodes)
-
-    def __call__(self, x: Tensor) -> Tensor:
-        """One hop in both directions: ``[1 or 2, N, ...]`` to ``[2, N, ...]``."""
-        operator = self._from_one if len(x) == 1 else self._from_two
-        return spmm(operator, x.flatten(0, 1)).view(2, *x.shape[1:])
+    @staticmethod
+    def find(edge_index: Any, edge_weight: Tensor | None) -> "Supports | None":
+        """The supports that these arguments are, or that were attached to just these."""
+        if isinstance(edge_index, Supports):
+            return edge_index
+        supports, weight = getattr(edge_index, "supports", (None, None))
+        return supports if weight is edge_weight else None

@@ -4,7 +4,7 @@ from ..errors import InputError
 from ..ops.gradient import net_inflow
 from ..ops.hodge import HodgeDecomposition, gradient_share, hodge_decomposition
 from ..ops.operators import GraphOperators
-from ..ops.sparse import SparseOperator, sparse_operator, spmm
+from ..ops.sparse import SparseOperator, spmm
 from ..ops.supports import Supports, random_walk_weights
 
 __all__ = [
@@ -17,6 +17,5 @@ __all__ = [
     "hodge_decomposition",
     "net_inflow",
     "random_walk_weights",
-    "sparse_operator",
     "spmm",
 ]

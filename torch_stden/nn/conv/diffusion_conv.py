@@ -1,7 +1,11 @@
+from typing import Any
+
 from torch import Tensor
 from torch_geometric.typing import Adj, OptTensor
 
 from ...errors import InputError
+from ...ops.chebyshev import contract, expand
+from ..kernels.dense import linear
 from .diffusion_layer import DiffusionLayer
 from .diffusion_linear import DiffusionLinear
 
@@ -22,6 +26,8 @@ class DiffusionConv(DiffusionLayer):
         bias: Whether to learn an additive bias.
         cached: Whether to keep the operators between calls. They are rebuilt whenever the graph,
             device or dtype changes, so this is safe for inductive use.
+        **kwargs: Arguments of :class:`~torch_geometric.nn.MessagePassing`, such as ``aggr`` and
+            ``flow``.
 
     Shapes:
         - input: node features ``[..., N, in_channels]``; edge indices ``[2, E]``, a transposed
@@ -36,8 +42,9 @@ class DiffusionConv(DiffusionLayer):
         K: int = 2,
         bias: bool = True,
         cached: bool = True,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(cached)
+        super().__init__(cached, **kwargs)
         if K < 0:
             raise InputError(f"'K' must not be negative (got {K})")
         self.out_channels, self.K = out_channels, K
@@ -55,7 +62,10 @@ class DiffusionConv(DiffusionLayer):
     def forward(self, x: Tensor, edge_index: Adj, edge_weight: OptTensor = None) -> Tensor:
         self.check_features(x, self.in_channels)
         self.lin.materialize(x.size(-1), self.out_channels)
-        return self.lin(x, self.hop(self.supports(x, edge_index, edge_weight)))
+        hops = self.hops(self.supports(x, edge_index, edge_weight))
+        if self.out_channels < x.size(-1) and self.is_linear:  # diffuse the narrower side
+            return contract(linear(x, *self.lin.before_diffusion()), hops, self.K).contiguous()
+        return linear(expand(x, hops, self.K), *self.lin.after_diffusion())
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.in_channels}, {self.out_channels}, K={self.K})"

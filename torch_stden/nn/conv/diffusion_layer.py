@@ -1,26 +1,50 @@
+import weakref
+from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, Final, Optional
 
 import torch
+import torch_geometric.typing
 from torch import Tensor
+from torch.utils.hooks import RemovableHandle
 from torch_geometric import EdgeIndex
 from torch_geometric.nn import MessagePassing
+from torch_geometric.nn.resolver import aggregation_resolver
+from torch_geometric.typing import OptTensor, torch_scatter
 from torch_geometric.utils import is_sparse, to_edge_index
 
 from ...errors import InputError
 from ...ops.cache import GraphCache
-from ...ops.checks import check_graph
-from ...ops.supports import Supports, random_walk_weights
+from ...ops.chebyshev import Hops
+from ...ops.checks import check_graph, is_traced
+from ...ops.sparse import spmm
+from ...ops.supports import Supports, Walk, random_walk_weights
 from .diffusion_linear import DiffusionLinear
 
 
 class DiffusionLayer(MessagePassing):
-    """What ``DiffusionConv`` and ``ODEFunc`` share: from a graph in any form to a hop."""
+    """What ``DiffusionConv`` and ``ODEFunc`` share: from a graph in any form to its two hops.
 
-    def __init__(self, cached: bool) -> None:
-        super().__init__(aggr="sum", node_dim=0)
+    Each hop is a call of ``propagate``. That is one sparse product, unless something needs the
+    single messages: an explainer, a hook on them, another ``aggr`` or ``flow``, or a subclass.
+    """
+
+    SUPPORTS_FUSED_EDGE_INDEX: Final[bool] = True
+
+    def __init_subclass__(cls) -> None:
+        # Where PyG cannot read a subclass's source, it would keep the parent's generated method.
+        if "propagate" not in vars(cls):
+            cls.propagate = MessagePassing.propagate
+
+    def __init__(self, cached: bool, aggr: Any = "sum", **kwargs: Any) -> None:
+        # PyG generates `propagate` once per class, with a fused path only if the first layer sums.
+        super().__init__("sum", node_dim=-2, **kwargs)
+        self.aggr = aggr if isinstance(aggr, str) else str(aggr)
+        self.aggr_module = aggregation_resolver(aggr, **kwargs.get("aggr_kwargs") or {})
         self.cached = cached
         self._cache: GraphCache[Supports] = GraphCache()
+        self._watchers: OrderedDict[int, None] = OrderedDict()
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
@@ -40,59 +64,104 @@ class DiffusionLayer(MessagePassing):
                 f"'x' must have shape [..., num_nodes, {channels}] (got {list(x.shape)})"
             )
 
-    def supports(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None) -> Supports:
+    def supports(self, x: Tensor, edge_index: Any, edge_weight: OptTensor) -> Supports:
         num_nodes = x.size(-2)
-        if isinstance(edge_index, Supports):
-            if edge_index.num_nodes != num_nodes:
-                raise InputError(f"'x' must have shape [..., {edge_index.num_nodes}, channels]")
-            return edge_index
-        if isinstance(edge_index, EdgeIndex):
-            edge_index = edge_index.as_tensor()
-        elif is_sparse(edge_index):
-            if edge_weight is not None:
-                raise InputError("a sparse adjacency matrix holds the weights; omit 'edge_weight'")
-            if (edge_index.size(0), edge_index.size(1)) != (num_nodes, num_nodes):
-                raise InputError(f"the adjacency matrix must have shape {[num_nodes] * 2}")
-            if isinstance(edge_index, Tensor):  # PyG would mark it as coalesced in place
-                edge_index = edge_index.to_sparse_coo().coalesce()
-            transposed, edge_weight = to_edge_index(edge_index)
-            edge_index = transposed.flip(0)
-        arguments = (edge_index, edge_weight), num_nodes, torch.promote_types(x.dtype, torch.float)
+        if (ready := Supports.find(edge_index, edge_weight)) is not None:
+            if ready.num_nodes != num_nodes:
+                raise InputError(f"'x' must have shape [..., {ready.num_nodes}, channels]")
+            return ready
+        graph = _edge_list(edge_index, edge_weight, num_nodes)
+        sizes = num_nodes, torch.promote_types(x.dtype, torch.float)
         if self.cached:
-            return self._cache.get(_random_walks, *arguments)
-        return _random_walks(*arguments[0], *arguments[1:])
+            return self._cache.get(_random_walks, graph, *sizes)
+        return _random_walks(*graph, *sizes)
 
-    def hop(self, supports: Supports) -> Callable[[Tensor], Tensor]:
-        """The sparse product, unless an explainer or a hook needs to see the messages."""
-        watched = (
-            self.explain
-            or self._propagate_forward_pre_hooks
-            or self._propagate_forward_hooks
-            or self._message_forward_pre_hooks
-            or self._message_forward_hooks
-            or self._aggregate_forward_pre_hooks
-            or self._aggregate_forward_hooks
-            or type(self).message is not DiffusionLayer.message
+    def hops(self, supports: Supports) -> Hops:
+        """One hop along and one against the flow, each from and to ``[..., N, C]``."""
+        if self.flow == "target_to_source":
+            walks = [(walk.edge_index.flip(0), walk.edge_weight) for walk in supports.walks[::-1]]
+        elif is_traced() or self._needs_messages():
+            walks = [(walk.edge_index, walk.edge_weight) for walk in supports.walks]
+        else:
+            walks = [walk.sorted for walk in supports.walks]
+        return [partial(self._hop, *walk) for walk in walks]
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether a hop is known to be linear, so that channels may be narrowed before it."""
+        return self._sums_messages() and self._inherits("message_and_aggregate", "update")
+
+    def _needs_messages(self) -> bool:
+        watched = self.explain or self._watchers or self.decomposed_layers > 1
+        return bool(watched) or not self._sums_messages()
+
+    def _sums_messages(self) -> bool:
+        return self.aggr in ("sum", "add") and self._inherits("message", "aggregate")
+
+    def _inherits(self, *methods: str) -> bool:
+        return all(
+            getattr(type(self), name) is getattr(DiffusionLayer, name) and name not in self.__dict__
+            for name in methods
         )
-        if not watched:
-            return supports
 
-        def pass_messages(x: Tensor) -> Tensor:
-            sides = zip((x[0], x[-1]), supports.directions, strict=True)
-            return torch.stack([self._pass(side, *direction) for side, direction in sides])
-
-        return pass_messages
-
-    def _pass(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor) -> Tensor:
+    def _hop(self, edge_index: Tensor, edge_weight: Tensor, x: Tensor) -> Tensor:
         # propagate_type: (x: Tensor, edge_weight: Tensor)
-        return self.propagate(edge_index, x=x, edge_weight=edge_weight.to(x.dtype))
+        return self.propagate(edge_index, x=x, edge_weight=edge_weight)
 
     def message(self, x_j: Tensor, edge_weight: Tensor) -> Tensor:
-        return x_j * edge_weight.view([-1] + [1] * (x_j.dim() - 1))
+        return edge_weight.to(x_j.dtype).view(-1, 1) * x_j
+
+    def aggregate(
+        self,
+        inputs: Tensor,
+        index: Tensor,
+        ptr: OptTensor = None,
+        dim_size: Optional[int] = None,  # noqa: UP045 (PyG cannot read `int | None`)
+    ) -> Tensor:
+        # PyG calls on torch-scatter for other reductions, but never for a sum.
+        if torch_geometric.typing.WITH_TORCH_SCATTER and self.aggr == "sum" and not is_traced():
+            return torch_scatter.scatter(inputs, index, self.node_dim, dim_size=dim_size)
+        return super().aggregate(inputs, index, ptr, dim_size)
+
+    def message_and_aggregate(self, edge_index: Tensor, x: Tensor, edge_weight: Tensor) -> Tensor:
+        return spmm(Walk.operator_of(edge_index, edge_weight, x.size(-2)), x, self.node_dim)
+
+    def register_message_forward_pre_hook(self, hook: Callable) -> RemovableHandle:
+        return self._watch(super().register_message_forward_pre_hook(hook))
+
+    def register_message_forward_hook(self, hook: Callable) -> RemovableHandle:
+        return self._watch(super().register_message_forward_hook(hook))
+
+    def register_aggregate_forward_pre_hook(self, hook: Callable) -> RemovableHandle:
+        return self._watch(super().register_aggregate_forward_pre_hook(hook))
+
+    def register_aggregate_forward_hook(self, hook: Callable) -> RemovableHandle:
+        return self._watch(super().register_aggregate_forward_hook(hook))
+
+    def _watch(self, handle: RemovableHandle) -> RemovableHandle:
+        """Counts a hook among the watchers, until its handle removes it."""
+        self._watchers[handle.id] = None
+        handle.extra_dict_ref += (weakref.ref(self._watchers),)
+        return handle
+
+
+def _edge_list(edge_index: Any, edge_weight: OptTensor, num_nodes: int) -> tuple[Tensor, OptTensor]:
+    if isinstance(edge_index, EdgeIndex):
+        return edge_index.as_tensor(), edge_weight
+    if not is_sparse(edge_index):
+        return edge_index, edge_weight
+    if edge_weight is not None:
+        raise InputError("a sparse adjacency matrix holds the weights; omit 'edge_weight'")
+    if (edge_index.size(0), edge_index.size(1)) != (num_nodes, num_nodes):
+        raise InputError(f"the adjacency matrix must have shape {[num_nodes] * 2}")
+    if isinstance(edge_index, Tensor):  # PyG would mark it as coalesced in place
+        edge_index = edge_index.to_sparse_coo().coalesce()
+    transposed, edge_weight = to_edge_index(edge_index)
+    return transposed.flip(0), edge_weight
 
 
 def _random_walks(
-    edge_index: Tensor, edge_weight: Tensor | None, num_nodes: int, dtype: torch.dtype
+    edge_index: Tensor, edge_weight: OptTensor, num_nodes: int, dtype: torch.dtype
 ) -> Supports:
     check_graph(edge_index, edge_weight, num_nodes)
     edge_index = edge_index.long()

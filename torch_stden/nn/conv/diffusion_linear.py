@@ -5,12 +5,9 @@ import torch
 from torch import Tensor
 from torch.nn import Module, Parameter, UninitializedParameter
 
-from ...ops.chebyshev import Hop, contract, expand
-from ..kernels.dense import linear
-
 
 class DiffusionLinear(Module):
-    """A bias plus a linear map for each of the ``2K + 1`` diffusion terms.
+    """The parameters of a diffusion convolution: a bias, and a map for each of ``2K + 1`` terms.
 
     ``weight`` has shape ``[2K + 1, out_channels, in_channels]``, in the order ``x``, the forward
     terms, the backward terms. A size of -1 is set later, by :meth:`materialize`.
@@ -50,26 +47,16 @@ class DiffusionLinear(Module):
         if self.initial_bias is not None:
             torch.nn.init.constant_(self.bias, self.initial_bias)
 
-    def _by_order(self) -> Tensor:
-        pairs = self.weight[1:].unflatten(0, (2, self.K)).transpose(0, 1).flatten(0, 1)
-        return torch.cat([self.weight[:1], pairs])
-
-    def after_diffusion(self) -> Tensor:
-        """The weight for the output of :func:`expand`, ``[out, (2K + 1) * in]``."""
-        return self._by_order().transpose(0, 1).flatten(1)
+    def after_diffusion(self) -> tuple[Tensor, Tensor | None]:
+        """The weight ``[out, (2K + 1) * in]`` and bias for the output of :func:`expand`."""
+        return self.weight.transpose(0, 1).flatten(1), self.bias
 
     def before_diffusion(self) -> tuple[Tensor, Tensor | None]:
-        """The weight and bias for the input of :func:`contract`, ``[(2K + 1) * out, in]``."""
-        weight = self._by_order().flatten(0, 1)
+        """The weight ``[(2K + 1) * out, in]`` and bias for the input of :func:`contract`."""
+        weight = self.weight.flatten(0, 1)
         if self.bias is None:
             return weight, None
         return weight, torch.nn.functional.pad(self.bias, (0, len(weight) - len(self.bias)))
-
-    def forward(self, x: Tensor, hop: Hop) -> Tensor:
-        """Maps ``[..., N, in]`` to ``[..., N, out]``, diffusing whichever side is narrower."""
-        if self.weight.size(2) <= self.weight.size(1):
-            return linear(expand(x, hop, self.K, -2), self.after_diffusion(), self.bias)
-        return contract(linear(x, *self.before_diffusion()), hop, self.K, -2)
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         # A parameter that has no size yet cannot be detached.

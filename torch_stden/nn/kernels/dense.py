@@ -9,6 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.grad import conv2d_weight
 
+from ...ops.checks import is_traced
+
 _ONEDNN = torch.backends.mkldnn.is_available() and (
     torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
@@ -29,7 +31,7 @@ def varying_shapes(vary: bool) -> Iterator[None]:
 def _use_onednn(x: Tensor, outputs: int) -> bool:
     return (
         _ONEDNN
-        and not torch.compiler.is_compiling()
+        and not is_traced()
         and x.numel() * outputs >= _ONEDNN_MIN_PRODUCTS
         and x.is_cpu
         and x.dtype == torch.float32

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from ...ops.checks import is_traced
 from .dense import block_rows, linear, weight_gradient
 
 _sigmoid_backward = torch.ops.aten.sigmoid_backward.grad_input
@@ -20,7 +21,7 @@ def last_state(gru: torch.nn.GRU, x: Tensor) -> Tensor:
     stores no activations, and the backward pass computes each block's again.
     """
     with torch.autocast(x.device.type, enabled=False):
-        if not x.is_cpu or x.size(1) == 0:
+        if is_traced() or not x.is_cpu or x.size(1) == 0:
             return gru(x)[1][0]
         return _BlockedGRU.apply(F.pad(x, (0, 1), value=1), *_fold(gru), torch.is_grad_enabled())
 

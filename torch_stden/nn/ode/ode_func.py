@@ -1,5 +1,4 @@
-from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -7,15 +6,13 @@ from torch.nn import ModuleList, Parameter
 from torch_geometric.typing import Adj, OptTensor
 
 from ...errors import InputError
-from ...ops.chebyshev import Hop, contract, expand
-from ...ops.supports import Supports
+from ...ops.chebyshev import Hops, contract, expand
 from ..conv.diffusion_layer import DiffusionLayer
 from ..conv.diffusion_linear import DiffusionLinear
 from ..kernels.dense import linear
-from ..kernels.sigmoid_mlp import sigmoid_mlp
+from ..kernels.tanh_mlp import tanh_mlp
 
 FILTER_TYPES = ("default", "IncP", "unkP", "continuity")
-Field = Callable[[Tensor], Tensor]
 
 
 class ODEFunc(DiffusionLayer):
@@ -37,6 +34,7 @@ class ODEFunc(DiffusionLayer):
         gcn_step: Hops of each diffusion convolution.
         filter_type: See above.
         cached: As in :class:`DiffusionConv`.
+        **kwargs: Arguments of :class:`~torch_geometric.nn.MessagePassing`.
 
     Shapes:
         - input: state ``[..., N, channels]``; the graph as for :class:`DiffusionConv`; an
@@ -53,8 +51,9 @@ class ODEFunc(DiffusionLayer):
         gcn_step: int = 2,
         filter_type: str = "default",
         cached: bool = True,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(cached)
+        super().__init__(cached, **kwargs)
         if filter_type not in FILTER_TYPES:
             raise InputError(f"'filter_type' must be one of {FILTER_TYPES} (got {filter_type!r})")
         if min(gen_dim, gen_layers) < 1 or gcn_step < 0:
@@ -90,51 +89,40 @@ class ODEFunc(DiffusionLayer):
     def forward(
         self, x: Tensor, edge_index: Adj, edge_weight: OptTensor = None, drive: OptTensor = None
     ) -> Tensor:
-        field = self.field(x, edge_index, edge_weight, drive)
-        return field(x.movedim(-2, 0)).movedim(0, -2).contiguous()
-
-    def field(
-        self, x: Tensor, edge_index: Any, edge_weight: OptTensor = None, drive: OptTensor = None
-    ) -> Field:
-        """Prepares operators and weights once, for states like ``x`` laid out ``[N, ..., C]``."""
         self.check_features(x, self.channels)
         supports = self.supports(x, edge_index, edge_weight)
-        if drive is not None:
-            drive = drive.expand(*x.shape[:-1], -1).movedim(-2, 0)
         if self.filter_type == "continuity":
-            return self._continuity(x, supports, drive)
-        self.hidden[0].materialize(x.size(-1), self.gen_dim)
-        self.out.materialize(self.gen_dim, x.size(-1))
-        if self.gate is not None:
-            self.gate.materialize(x.size(-1), x.size(-1))
-        hop = self.hop(supports)
-        return self._network(supports.stacked(self.K) if hop is supports else hop)
+            rate = self._continuity(x, self.hops(supports.unweighted()), drive)
+        else:
+            self.hidden[0].materialize(x.size(-1), self.gen_dim)
+            self.out.materialize(self.gen_dim, x.size(-1))
+            if self.gate is not None:
+                self.gate.materialize(x.size(-1), x.size(-1))
+            rate = self._network(x, self.hops(supports))
+        return rate.contiguous() if x.is_contiguous() else rate  # a solver keeps nodes outermost
 
-    def _continuity(self, x: Tensor, supports: Supports, log_phi: OptTensor) -> Field:
-        hop = self.hop(supports.unweighted())
-        degree = hop(x.new_ones(1, x.size(-2), *[1] * (x.dim() - 1))).sum(0)
+    def _continuity(self, z: Tensor, hops: Hops, log_phi: OptTensor) -> Tensor:
+        (along, against), ones = hops, z.new_ones(z.size(-2), 1)
         rate = (self.log_alpha if log_phi is None else self.log_alpha + log_phi).exp()
-        return lambda z: rate * (hop(z.unsqueeze(0)).sum(0) - degree * z)
+        return (along(z) + against(z) - z * (along(ones) + against(ones))) * rate
 
-    def _network(self, hop: Hop) -> Field:
-        # tanh(x) = 2 sigmoid(2x) - 1 is several times faster; the factors go into the weights.
-        K, squash = self.K, self.filter_type != "unkP"
-        *early, last = [(layer.after_diffusion(), layer.bias) for layer in self.hidden]
-        weight, bias = cast(tuple[Tensor, Tensor], self.out.before_diffusion())
-        scale = 2 if squash else 1
-        mlp = (2 * last[0], 2 * last[1], 2 * scale * weight, scale * (bias - weight.sum(1)))
-        gate = None if self.gate is None else (self.gate.after_diffusion(), self.gate.bias)
-
-        def field(z: Tensor) -> Tensor:
-            terms = hidden = expand(z, hop, K)
-            for layer in early:
-                hidden = expand(linear(hidden, *layer).tanh(), hop, K)
-            rate = contract(sigmoid_mlp(hidden, *mlp), hop, K)
-            if squash:
-                rate = torch.rsub(rate.sigmoid(), 1, alpha=2)
-            return rate if gate is None else rate * linear(terms, *gate).sigmoid()
-
-        return field
+    def _network(self, z: Tensor, hops: Hops) -> Tensor:
+        # The terms are [N, ..., C]. tanh(x) = 2 sigmoid(2x) - 1 is several times faster.
+        terms = hidden = expand(z, hops, self.K, 0)
+        *early, last = self.hidden
+        for layer in early if self.is_linear else self.hidden:
+            hidden = linear(hidden, *layer.after_diffusion()).tanh().movedim(0, -2)
+            hidden = expand(hidden, hops, self.K, 0)
+        if self.is_linear:  # narrow first, then diffuse
+            hidden = tanh_mlp(hidden, *last.after_diffusion(), *self.out.before_diffusion())
+            rate = contract(hidden, hops, self.K, 0)
+        else:
+            rate = linear(hidden, *self.out.after_diffusion()).movedim(0, -2)
+        if self.filter_type != "unkP":
+            rate = torch.rsub((2 * rate).sigmoid(), 1, alpha=2)
+        if self.gate is None:
+            return rate
+        return rate * linear(terms, *self.gate.after_diffusion()).sigmoid().movedim(0, -2)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.channels}, filter_type={self.filter_type!r})"

@@ -1,4 +1,4 @@
-"""The fixed-step methods of torchdiffeq written out, since ``torch.export`` cannot trace it."""
+"""The fixed-step methods of torchdiffeq written out, for where it cannot be traced."""
 
 from collections.abc import Callable
 from itertools import pairwise

@@ -3,21 +3,23 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ...ops.checks import is_traced
 from .dense import block_rows, linear, weight_gradient
 
 
-def sigmoid_mlp(
-    x: Tensor, weight_in: Tensor, bias_in: Tensor, weight_out: Tensor, bias_out: Tensor
+def tanh_mlp(
+    x: Tensor, weight_in: Tensor, bias_in: Tensor, weight_out: Tensor, bias_out: Any
 ) -> Tensor:
-    """Two linear maps around a sigmoid.
+    """Two linear maps around a tanh.
 
     A hidden layer that is wider than the input and too large for the cache is computed in blocks
     of rows and never stored: the backward pass computes it again.
     """
-    arguments = weight_in, bias_in, weight_out, bias_out
+    # tanh(x) = 2 sigmoid(2x) - 1 is several times faster; the factors go into the weights.
+    arguments = 2 * weight_in, 2 * bias_in, 2 * weight_out, bias_out - weight_out.sum(1)
     width, inputs = weight_in.shape
     rows = x.numel() // inputs
-    plain = width <= inputs or torch.compiler.is_compiling() or block_rows(rows, width, x) >= rows
+    plain = width <= inputs or is_traced() or block_rows(rows, width, x) >= rows
     if plain or torch.is_autocast_enabled(x.device.type):
         return _mlp(x, *arguments)
     return _Blockwise.apply(x.flatten(0, -2), *arguments).view(*x.shape[:-1], -1)

@@ -1,0 +1,70 @@
+"""Joins and splits short rows of channels, several times faster than ``cat`` and ``chunk``.
+
+The narrow tensors are ``[..., N, C]`` with the nodes outermost in memory. The wide one is
+contiguous, with its nodes in ``node_dim``.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .checks import is_traced
+
+_PACKET = torch.complex128  # 16 bytes copy as one element
+
+
+def join_columns(parts: Sequence[Tensor], node_dim: int) -> Tensor:
+    if _packs(parts[-1], parts[-1].size(-1)):
+        return _Join.apply(node_dim, *parts)
+    return torch.cat([part.movedim(-2, node_dim) for part in parts], -1)
+
+
+def split_columns(wide: Tensor, count: int, node_dim: int) -> Sequence[Tensor]:
+    if _packs(wide, wide.size(-1) // count):
+        return _Split.apply(wide, count, node_dim)
+    return _split(wide, count, node_dim).unbind()
+
+
+def _packs(x: Tensor, channels: int) -> bool:
+    whole = channels * x.element_size() % _PACKET.itemsize == 0
+    return not is_traced() and whole and x.is_cpu and x.numel() > 0
+
+
+def _split(wide: Tensor, count: int, node_dim: int) -> Tensor:
+    terms = wide.unflatten(-1, (count, wide.size(-1) // count))
+    return terms.movedim((-2, node_dim % wide.dim()), (0, 1)).contiguous().movedim(1, -2)
+
+
+def _packed(x: Tensor) -> Tensor:
+    flat = x.contiguous().view(-1)
+    flat = flat.clone() if flat.data_ptr() % _PACKET.itemsize else flat
+    return flat.view(_PACKET).view(*x.shape[:-1], -1)
+
+
+class _Join(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, node_dim: int, *parts: Tensor) -> Tensor:
+        ctx.sizes, first = (len(parts), node_dim), parts[0].movedim(-2, node_dim)
+        wide = first.new_empty(*first.shape[:-1], len(parts) * first.size(-1))
+        slots = _packed(wide).movedim(node_dim, 0).chunk(len(parts), -1)
+        for slot, part in zip(slots, parts, strict=True):
+            slot.copy_(_packed(part.movedim(-2, 0).to(wide.dtype)))
+        return wide
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return None, *split_columns(grad, *ctx.sizes)
+
+
+class _Split(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, wide: Tensor, count: int, node_dim: int) -> tuple[Tensor, ...]:
+        ctx.node_dim = node_dim
+        terms = _split(_packed(wide), count, node_dim).movedim(-2, 1)
+        return terms.view(-1).view(wide.dtype).view(*terms.shape[:-1], -1).movedim(1, -2).unbind()
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        return join_columns(grads, ctx.node_dim), None, None
