@@ -27,6 +27,7 @@ from torch_stden.datasets import simulate_city
 from torch_stden.loader import WindowLoader
 from torch_stden.nn import STDEN
 from torch_stden.training import Recipe
+from torch_stden.visualization import write_report
 
 
 class EpochShares(Callback):
@@ -84,6 +85,8 @@ def time_forecaster(city, folder, steps):
     show("potentials", forecaster.potentials, city)
     last = min(len(city.windows("test")), 10**7 // (len(city.ids) * city.horizon))
     show(f"backtest, {last:,} windows", forecaster.backtest, city, last=last)
+    show("check", forecaster.check, city)
+    show("report", write_report, forecaster, folder / "report.html", city)
     show("save", forecaster.save, folder / "run")
     show("load", Forecaster.load, folder / "run")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
@@ -97,13 +100,22 @@ def stden(line, folder):
 
 def time_commands(city, folder):
     ids = {"node_id": city.network.node_id, "edge_index": city.network.edge_index}
-    np.savez(folder / "flow.npz", flow=city.flow[..., 0], time=city.time.to_numpy(), **ids)
+    ids["pos"] = city.network.pos / 100 + torch.tensor([10.2, 56.1])  # degrees, for GeoJSON
+    flow = np.full((len(city.flow), city.network.num_edges), np.nan, np.float32)
+    flow[:, city.observed] = city.flow[..., 0]
+    np.savez(folder / "flow.npz", flow=flow, time=city.time.to_numpy(), **ids)
+    flow[:, ::5] = np.nan
+    np.savez(folder / "sparse.npz", flow=flow, time=city.time.to_numpy(), **ids)
     stden("inspect flow.npz", folder)
     stden("fit flow.npz --out cli --epochs 1", folder)
     stden("predict cli flow.npz --out forecast.csv", folder)
+    stden("predict cli flow.npz --out forecast.geojson", folder)
+    stden("check cli flow.npz --out faults.csv", folder)
     stden("evaluate cli", folder)
     stden("evaluate cli --out backtest.csv", folder)
     stden("plot cli", folder)
+    stden("report cli flow.npz", folder)
+    stden("estimate sparse.npz --out flows.parquet", folder)
 
 
 def main():

@@ -2,9 +2,12 @@ import dataclasses
 import json
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import chdir
+from io import BytesIO, TextIOWrapper
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,7 +16,7 @@ from typer.testing import CliRunner
 
 from torch_stden import Forecaster
 from torch_stden.cli import demo
-from torch_stden.cli.app import app
+from torch_stden.cli.app import app, main
 from torch_stden.datasets import simulate_city
 from torch_stden.io import ReadOptions, read_forecast
 
@@ -99,6 +102,29 @@ def test_evaluate_and_plot_need_only_the_run(tmp_path):
     assert "NA-&gt;=A1" in picture and "Wed 2024-03-13 22:00, step 2 of 3" in picture
 
 
+def test_check_predict_and_report_name_a_counter_at_zero(flows):
+    dead = (flows.a == "=A1") & (flows.when >= "2024-03-12")
+    flows.assign(n=flows.n.mask(dead, 0)).to_csv("feed.csv", index=False)
+    assert "2024-03-12 00:00:00 to 2024-03-13 23:00:00" in stden("check run feed.csv").stdout
+    stden("check run feed.csv --out faults.csv")
+    (fault,) = read_forecast("faults.csv").itertuples()
+    assert (fault.edge, fault.kind, fault.start) == ("=A1->007", "zero", pd.Timestamp("2024-03-12"))
+    assert "zero '=A1->007'" in stden("predict run feed.csv --out out.csv").stderr
+    stden("report run feed.csv")
+    assert "48.0" in Path("run/report.html").read_text("utf-8")
+
+
+def test_an_id_outside_the_consoles_character_set_is_escaped(flows, monkeypatch):
+    flows.assign(n=flows.n.mask(flows.a == "007")).replace("007", "Łódź").to_csv("pl.csv")
+    console = TextIOWrapper(BytesIO(), "cp1252", write_through=True)
+    monkeypatch.setattr(sys, "stdout", console)
+    monkeypatch.setattr(sys, "argv", f"stden inspect pl.csv {OPTIONS}".split())
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    with pytest.raises(SystemExit, match="0"):
+        main()
+    assert "\\u0141ód\\u017a" in console.buffer.getvalue().decode("cp1252")
+
+
 def test_flags_win_over_the_config_file(tmp_path):
     config = "epochs: 5\nlr: 1e-3\nsplit: [2024-03-10, 2024-03-12]\nmodel: published\n"
     config += "model-options: {latent_dim: 2, rtol: 1e-2, atol: 1e-2}\nlimit_train_batches: 1\n"
@@ -158,8 +184,11 @@ def test_the_demo_says_that_it_is_simulated(monkeypatch, tmp_path):
         ("evaluate nowhere", "run.json"),
         ("plot run --edge nothing", "no id 'nothing'"),
         ("plot run --forecast flows.csv", "not a forecast"),
+        ("report run --out flows.csv", ".html"),
+        ("check run flows.csv --out flows.csv", "one of the flow files"),
         ("plot run --step 4", "at most 3"),
         ("predict run flows.csv --out map.geojson", "coordinates"),
+        ("evaluate nowhere --out past.geojson", "one forecast"),
         ("evaluate run --level 0.8", "--out"),
         ("plot run --out picture.doc", "picture format"),
     ],

@@ -11,9 +11,10 @@ NETWORK = Network([[0, 1, 2, 3, 4], [1, 2, 3, 4, 0]], edge_id=IDS)
 
 def counts(step="5min", days=15):
     """Poisson counts with a daily wave; the last street is empty for most of the night."""
-    time = pd.date_range("2024-03-04", f"2024-03-{4 + days}", freq=step, inclusive="left")
+    step = pd.Timedelta(step)
+    time = pd.date_range("2024-03-04", periods=pd.Timedelta(days=days) // step, freq=step)
     wave = 1.02 - np.cos((time.hour + time.minute / 60).to_numpy() * np.pi / 12)
-    rate = wave[:, None] * [30, 40, 50, 300, 0.5] * (pd.Timedelta(step) / pd.Timedelta("5min"))
+    rate = wave[:, None] * [30, 40, 50, 300, 0.5] * (step / pd.Timedelta("5min"))
     return pd.DataFrame(np.random.default_rng(0).poisson(rate), time, IDS, dtype=np.float32)
 
 
@@ -68,6 +69,14 @@ def test_a_habit_is_no_fault_but_a_dead_counter_is():
     episodes = find_episodes(dataset(table))
     zeros = rows(episodes[episodes.kind == "zero"])
     assert zeros == [("=A1", "zero", "04 00", "18 23"), ("Łódź", "zero", "06 00", "18 23")]
+
+
+def test_a_weekend_of_zeros_is_a_fault_unless_every_weekend_is_one():
+    table = counts("1h", days=28)
+    table.loc[table.index.day_of_week >= 5, "007"] = 0
+    table["quiet"] = np.nan  # has no counter
+    assert rows(find_episodes(dataset(table[:240]))) == [("007", "zero", "09 00", "10 23")]
+    assert find_episodes(dataset(table)).empty
 
 
 def test_a_short_feed_is_judged_by_what_the_run_knows():

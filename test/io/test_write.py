@@ -1,3 +1,5 @@
+import os
+
 import openpyxl
 import pandas as pd
 import pytest
@@ -47,3 +49,13 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         write_table(FRAME, path / "below.csv")
     with pytest.raises(InputError, match="unknown format"):
         write_table(FRAME, tmp_path / "a.doc")
+
+
+def test_only_abandoned_temporary_files_are_cleared(tmp_path):
+    abandoned, others = ".0123abcd.a[1].csv", [".4567abcd.a[1].csv", ".0123abcd.b.csv"]
+    for name in (abandoned, *others):
+        (tmp_path / name).touch()
+    for name in (abandoned, others[1]):
+        os.utime(tmp_path / name, (0, 0))
+    write_table(FRAME, tmp_path / "a[1].csv")
+    assert {file.name for file in tmp_path.iterdir()} == {"a[1].csv", *others}

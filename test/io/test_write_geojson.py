@@ -7,6 +7,7 @@ import pytest
 from torch_stden.data import Network
 from torch_stden.errors import InputError
 from torch_stden.io import read_forecast, write_table
+from torch_stden.io.write import check_output
 
 ENDS, IDS = [[0, 1], [1, 0]], ["007", 'Łódź "<b>']
 DEGREES = [[10.1, 56.1], [10.2, 56.2]]
@@ -91,6 +92,14 @@ def test_sensors_are_points_and_those_without_a_place_are_named(features):
         first, second = features(network, TABLE.rename(columns={"edge": "sensor"}))
     assert first["geometry"] == {"type": "Point", "coordinates": DEGREES[0]}
     assert second["geometry"] is None
+
+
+def test_a_refusal_can_come_before_the_work():
+    check_output("a.geojson", Network(ENDS, pos=DEGREES), times=1000)
+    with pytest.raises(InputError, match="up to 1,000 times"):
+        check_output("a.geojson", Network(ENDS, pos=DEGREES), times=1001)
+    with pytest.raises(InputError, match="has none"):
+        check_output("a.geojson", Network(ENDS))
 
 
 def test_past_forecasts_are_refused(features):

@@ -4,6 +4,7 @@ from typing import Any
 from .. import io
 from ..errors import InputError
 from ..forecasting import Forecaster
+from ..io.write import check_output
 from .inputs import protect_inputs
 from .scores import print_metrics
 
@@ -21,6 +22,8 @@ def main(
     asked = {name: options.pop(name) for name in ("level", "total") if name in options}
     if asked and out is None:
         raise InputError(f"--{next(iter(asked))} shapes the table of past forecasts. Add --out.")
+    if out is not None:
+        check_output(out)
     forecaster = Forecaster.load(run)
     dataset = forecaster.read(flows, **options) if flows else None
     print_metrics(forecaster.evaluate(dataset, part))

@@ -1,8 +1,6 @@
 import warnings
 from pathlib import Path
 
-import numpy as np
-
 from .. import io
 from ..errors import InputError
 from ..forecasting import Forecaster
@@ -10,10 +8,8 @@ from ..io.messages import naming
 from ..nn import STDEN
 from ..visualization import overview
 from ..visualization.network import FEW_NODES
-from ..visualization.snapshot import Snapshot, chosen_channel
-
-_SHOWN_WINDOWS = 576  # two days of 5-minute steps
-_SHOWN_VALUES = 24_000_000  # windows times edges times steps, which bounds the time
+from ..visualization.sampling import chosen_channel, latest_forecasts
+from ..visualization.snapshot import Snapshot
 
 
 def main(
@@ -33,10 +29,9 @@ def main(
             snapshot = Snapshot.of(table, data.network, channel)
     else:
         with warnings.catch_warnings(action="ignore"):  # of missing data, which the picture shows
-            edge = edge or _busiest(forecaster, channel)
-            shown = np.clip(_SHOWN_VALUES // (len(data.ids) * data.horizon), 12, _SHOWN_WINDOWS)
-            table = forecaster.backtest(ids=[edge], last=int(shown))
-            at = table["issued_at"].loc[table["forecast"].fillna(0).idxmax()]
+            table = latest_forecasts(forecaster, None, None, channel, edge)
+            peak = table["forecast"].where(table["step"] == step).abs().fillna(0).idxmax()
+            at = table["issued_at"].loc[peak]
             snapshot = Snapshot.of(forecaster.predict(at=at), data.network, channel)
             if isinstance(forecaster.model, STDEN) and data.network.num_nodes <= FEW_NODES:
                 field = forecaster.potentials(at=at).query("channel == @channel and step == @step")
@@ -61,9 +56,3 @@ def main(
     with io.atomic_path(out) as partial:
         figure.savefig(partial)
     print(f"Saved the picture in {out}")
-
-
-def _busiest(forecaster: Forecaster, channel: str) -> str:
-    data = forecaster.dataset
-    recent = data.guarded[-_SHOWN_WINDOWS:, :, data.channels.index(channel)]
-    return data.ids[np.nansum(np.abs(recent), 0).argmax()]

@@ -14,7 +14,7 @@ from ..series.calendar import DAY
 
 _HOUR = 3600
 _SURPRISE = 14  # minus the logarithm of a run's chance in Poisson counts: about one in a million
-_HABIT_DAYS, _FEWEST_HABITUAL = 5, 4  # what a series does this often is its habit
+_HABIT_DAYS, _FEWEST_HABITUAL = 10, 4  # what a series does this often is its habit
 _UNUSUAL_RATIO, _UNUSUAL_SPREADS = 1.5, 5
 
 
@@ -70,7 +70,11 @@ class Readings:
     def faults(self, past: "Readings") -> dict[str, Runs]:
         """The counters' faults by kind; ``past`` shows their habits."""
         unit = np.nan_to_num(np.minimum(self.resolution, past.resolution), posinf=1)
-        found = {"silent": self.silent, "wild": Runs.of(self.wild)}
+        has_counter = self.present.any(1) | past.present.any(1)
+        found = {
+            "silent": self.silent.where(has_counter[self.silent.series]),
+            "wild": Runs.of(self.wild),
+        }
         for kind, measure in (("zero", Readings._zeros), ("stuck", Readings._repeats)):
             runs, surprise = measure(self, unit)
             habit = past._habit(*((runs, surprise) if past is self else measure(past, unit)))
@@ -103,11 +107,12 @@ class Readings:
     def _zeros(self, unit: np.ndarray) -> tuple[Runs, np.ndarray]:
         """Runs of zeros, and the count that each has missed."""
         runs = Runs.of(self.held == 0)
-        # For a counter that is mostly dead, zero is usual; its other readings say what to expect.
-        mean = np.nansum(np.abs(self.values), 1) / self.present.sum(1).clip(1)
-        otherwise = np.where(mean > 0, mean, _SURPRISE * unit * self.step / DAY)
-        expected = np.where(self.usual.any(1)[:, None], np.abs(self.usual), otherwise[:, None])
-        return runs, runs.sum(expected * self.present) / unit[runs.series]
+        missed = runs.sum(np.abs(self.usual) * self.present) / unit[runs.series]
+        # A long outage can make zero the usual flow, so a whole day of it is never taken as usual.
+        mean = np.nansum(np.abs(self.values), 1) / self.present.sum(1).clip(1) / unit
+        length = runs.stop - runs.start
+        by_mean = np.where(mean > 0, mean, _SURPRISE)[runs.series] * length
+        return runs, np.maximum(missed, by_mean * (length * self.step >= DAY))
 
     def _repeats(self, unit: np.ndarray) -> tuple[Runs, np.ndarray]:
         """Runs of one value other than zero, and how unlikely each is for a count of that size."""
@@ -117,7 +122,7 @@ class Readings:
         return runs._replace(start=runs.start - 1), surprise
 
     def _habit(self, runs: Runs, surprise: np.ndarray) -> np.ndarray:
-        """The surprise that each series reaches every few days."""
+        """The surprise that each series reaches now and then."""
         days = self.present.sum(1) * self.step // DAY
         rank = np.maximum(days // _HABIT_DAYS, _FEWEST_HABITUAL)
         count = np.bincount(runs.series, minlength=len(self.values))

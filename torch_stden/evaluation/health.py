@@ -86,19 +86,21 @@ def _blocks(
     longest = max(steps, 0 if known is None else len(known.flow))
     width = max(_BLOCK_VALUES // (longest * len(feed.channels)), 1)
     for block in np.split(columns, np.arange(width, len(columns), width)):
-        past = now = _readings(feed, profile, block, steps)
-        if known is not None and known is not feed:
-            past = _readings(known, profile, block, len(known.flow))
+        past = now = _readings(feed, feed.guarded[:steps, block], profile, block)
+        if known is not None and known is not feed:  # habits need no guard
+            past = _readings(known, known.flow[:, block], profile, block)
         yield block, now, past if past.present.any() else now  # a run's holdout may be deleted
 
 
-def _readings(data: FlowDataset, profile: Profile, columns: np.ndarray, steps: int) -> Readings:
+def _readings(
+    data: FlowDataset, values: np.ndarray, profile: Profile, columns: np.ndarray
+) -> Readings:
+    steps = len(values)
     usual = profile.median.numpy()[:, columns][table_rows(np.arange(steps), data.calendar)]
-    given, values, usual = (
-        np.ascontiguousarray(part.reshape(steps, -1).T)
-        for part in (data.flow[:steps, columns], data.guarded[:steps, columns], usual)
-    )
-    return Readings(values, usual, np.isnan(values) & ~np.isnan(given), _step_seconds(data))
+    wild = np.isnan(values) & ~np.isnan(data.flow[:steps, columns])
+    by_series = (np.ascontiguousarray(part.reshape(steps, -1).T) for part in (values, usual, wild))
+    values, usual, wild = by_series
+    return Readings(values, usual, wild, _step_seconds(data))
 
 
 def _rows(feed: FlowDataset, columns: np.ndarray, found: dict[str, Runs]) -> Iterator[np.ndarray]:

@@ -17,7 +17,7 @@ import pyarrow.csv
 from ..errors import InputError
 from .files import existing, open_bytes, suffix
 from .messages import reading, require
-from .write_geojson import write_geojson
+from .write_geojson import check_geojson, write_geojson
 
 if TYPE_CHECKING:
     from ..data import Network
@@ -65,6 +65,14 @@ def partial_files(path: Path) -> Iterator[Path]:
     return path.parent.glob(f".{'[0-9a-f]' * 8}.{glob.escape(path.name)}")
 
 
+def check_output(path: str | os.PathLike, network: "Network | None" = None, times: int = 1) -> None:
+    """Fail now if :func:`write_table` would refuse the name, or a map of that many times."""
+    if network is not None and _is_geojson(path):
+        check_geojson(network, times)
+    else:
+        _kind(Path(path))
+
+
 def write_table(
     frame: pd.DataFrame, path: str | os.PathLike, network: "Network | None" = None
 ) -> None:
@@ -79,7 +87,7 @@ def write_table(
             for a forecast or an estimate, also ``.geojson``.
         network: The graph, whose coordinates GeoJSON needs.
     """
-    if network is not None and Path(path).suffix.lower() == ".geojson":
+    if network is not None and _is_geojson(path):
         with atomic_path(path) as partial:
             write_geojson(frame, network, partial)
         return
@@ -123,10 +131,14 @@ def read_forecast(path: str | os.PathLike) -> pd.DataFrame:
     return frame
 
 
+def _is_geojson(path: str | os.PathLike) -> bool:
+    return Path(path).suffix.lower() == ".geojson"
+
+
 def _kind(path: Path) -> str:
     if suffix(path) not in _SEPARATORS and path.suffix.lower() not in (".parquet", ".xlsx"):
         fault = "unknown format"
-        if path.suffix.lower() == ".geojson":
+        if _is_geojson(path):
             fault = "GeoJSON is only written, for one forecast or estimate with its network"
         raise InputError(f"{path}: {fault}. End the name in .csv, .tsv, .parquet or .xlsx.")
     return suffix(path)

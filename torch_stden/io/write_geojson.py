@@ -40,16 +40,26 @@ def write_geojson(frame: pd.DataFrame, network: "Network", path: Path) -> None:
         file.write("\n]}\n")
 
 
+def check_geojson(network: "Network", times: int) -> None:
+    """Fails as :func:`write_geojson` would, before the work of making a table."""
+    _check_times(times)
+    _in_degrees(np.concatenate([line.numpy() for line in network.polylines()]), network.crs)
+
+
+def _check_times(times: int) -> None:
+    if times > MOST_TIMES:
+        raise InputError(
+            f"GeoJSON holds up to {MOST_TIMES:,} times, and the table has {times:,}. Write "
+            "it to .csv or .parquet, or choose fewer or longer steps."
+        )
+
+
 def _one_row_each(frame: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     if "issued_at" in frame and frame["issued_at"].nunique() > 1:
         raise InputError("GeoJSON holds one forecast. Write past forecasts to .csv or .parquet.")
     link = frame.groupby(keys, observed=True, sort=False).ngroup().to_numpy()
     step, times = pd.factorize(frame["time"], sort=True) if "time" in frame else (0 * link, [None])
-    if len(times) > MOST_TIMES:
-        raise InputError(
-            f"GeoJSON holds up to {MOST_TIMES:,} times, and the table has {len(times):,}. Write "
-            "it to .csv or .parquet, or choose fewer or longer steps."
-        )
+    _check_times(len(times))
     rows = np.full((max(len(times), 1), link.max() + 1), -1)
     rows[step, link] = np.arange(len(frame))
     columns = {name: frame[name].array.take(rows.max(0)) for name in frame if name in _ONCE}

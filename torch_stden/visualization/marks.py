@@ -19,8 +19,8 @@ class Marks(NamedTuple):
     Args:
         lines: Its points.
         width: Its width in points, for a flow of zero; the largest flow trebles it.
-        visible: Whether it is long enough for a line.
-        dotted: Whether it gets a dot: it is counted, and its line would be overlooked.
+        visible: Whether it gets a line.
+        dotted: Whether it gets a dot instead: a sensor, or a counted edge that would be overlooked.
     """
 
     lines: list[np.ndarray]
@@ -31,14 +31,13 @@ class Marks(NamedTuple):
     @classmethod
     def of(cls, drawing: Drawing, counted: np.ndarray, sensors: bool) -> "Marks":
         """Counted edges are as bold as their own number allows, however many others there are."""
-        others = mark_size(len(counted)) * (0.7 if counted.any() else 1)
+        others = max(mark_size(len(counted)) * (0.7 if counted.any() else 1), 0.4)
         width = np.where(counted, 1.3 * mark_size(counted.sum()), others)
         lengths, extent = drawing.lengths, drawing.extent
         shortest = 0.02 * extent if counted.mean() < 0.25 else 0
         lines = drawing.lines(1.8 * width * ~(sensors & counted) * extent / _MAP_POINTS)
-        if sensors:
-            return cls(lines, width, (lengths > 0) & ~counted, counted & np.isfinite(lengths))
-        return cls(lines, width, lengths > 0, counted & (lengths <= shortest))
+        dotted = counted & (lengths <= (np.inf if sensors else shortest))
+        return cls(lines, width, (lengths > 0) & ~dotted, dotted)
 
 
 def mark_size(count: int) -> float:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..data import FlowDataset, Network
+from ..data import Network
 from ..errors import InputError, option
 
 
@@ -49,12 +49,6 @@ class Snapshot(NamedTuple):
             raise InputError(f"{option('step')} must be at most {len(self.times)} (got {step}).")
         ahead = f"step {step} of {len(self.times)}"
         return f"Forecast for {spell_time(self.times[step - 1])}, {ahead}"
-
-
-def chosen_channel(data: FlowDataset, channel: str | None) -> str:
-    if channel is not None and channel not in data.targets:
-        raise InputError(f"{option('channel')} must be one of {data.targets} (got {channel!r}).")
-    return channel or data.targets[0]
 
 
 def spell_time(time: object) -> str:
