@@ -6,6 +6,7 @@ from torch_geometric.loader import DataLoader
 from torch_stden.datasets import simulate_city
 from torch_stden.nn import STDEN
 
+torch.manual_seed(0)
 dataset = simulate_city(size=3, days=9)
 scaler = dataset.scaler  # fitted on the training steps; STDEN works in the units it is given
 model = STDEN(**dataset.model_sizes)

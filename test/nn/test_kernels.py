@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.autograd import gradcheck, gradgradcheck
 
-from torch_stden.nn.kernels import gru, tanh_mlp
+from torch_stden.nn.kernels import dense, gru, tanh_mlp
 
 
 @pytest.fixture(autouse=True)
@@ -28,3 +28,14 @@ def test_blockwise_mlp_equals_its_formula():
     torch.testing.assert_close(tanh_mlp.tanh_mlp(*inputs), (x @ a.T + b).tanh() @ c.T + d)
     assert gradcheck(tanh_mlp.tanh_mlp, inputs)
     assert gradgradcheck(tanh_mlp.tanh_mlp, inputs)
+
+
+def test_a_product_as_a_convolution_equals_its_formula(monkeypatch):
+    monkeypatch.setattr(dense, "_use_onednn", lambda *_: True)  # whatever this CPU is
+    x = torch.randn(2, 15, 8).transpose(0, 1).requires_grad_()
+    weight, bias = torch.randn(4, 8, requires_grad=True), torch.randn(4, requires_grad=True)
+    outputs, grad = (dense.linear(x, weight, bias), x @ weight.T + bias), torch.randn(15, 2, 4)
+    results = [(out, *torch.autograd.grad(out, (x, weight, bias), grad)) for out in outputs]
+    torch.testing.assert_close(*results)
+    direct = dense.weight_gradient(x.flatten(0, 1), grad.flatten(0, 1))
+    torch.testing.assert_close(direct, results[1][2])

@@ -1,10 +1,8 @@
 import pytest
 import torch
-import torch.nn.functional as F
 import torch_geometric.typing
 from torch.autograd import gradcheck, gradgradcheck
 
-from torch_stden.nn.kernels.dense import linear, weight_gradient
 from torch_stden.utils import GraphOperators, SparseOperator, spmm
 
 ROW, COL = torch.tensor([[3, 0, 0, 3, 1, 0], [1, 2, 2, 0, 1, 0]])
@@ -25,18 +23,6 @@ def test_spmm_has_first_and_second_derivatives():
     inputs = torch.randn(4, 3).double().requires_grad_(), torch.randn(6).double().requires_grad_()
     assert gradcheck(product, inputs)
     assert gradgradcheck(product, inputs)
-
-
-def test_large_linear_equals_torch():
-    x = torch.randn(2, 1500, 48).transpose(0, 1).requires_grad_()
-    weight, bias = torch.randn(40, 48, requires_grad=True), torch.randn(40, requires_grad=True)
-    grad = torch.randn(1500, 2, 40)
-    out, expected = linear(x, weight, bias), F.linear(x, weight, bias)
-    torch.testing.assert_close(out, expected, atol=1e-4, rtol=1e-4)
-    grads = [torch.autograd.grad(y, (x, weight, bias), grad) for y in (out, expected)]
-    torch.testing.assert_close(*grads, atol=1e-3, rtol=1e-4)
-    direct = weight_gradient(x.flatten(0, 1), grad.flatten(0, 1))
-    torch.testing.assert_close(direct, grads[1][1], atol=1e-3, rtol=1e-4)
 
 
 def test_graph_operators_equal_dense_ones(awkward_graph, dense):

@@ -93,3 +93,12 @@ def test_sensors_become_edges():
 def test_a_bad_graph_is_named(transform):
     with pytest.raises(InputError, match="'edge_index'"):
         transform(Data(edge_index=torch.tensor([[0], [5]]), num_nodes=2))
+
+
+def test_a_pyg_temporal_snapshot():
+    links, weight = torch.tensor([[0, 1], [1, 2]]), torch.tensor([2.0, 3])
+    snapshot = Data(x=torch.randn(3, 4), y=torch.randn(3), edge_index=links, edge_attr=weight)
+    data = SensorsToEdges()(snapshot)
+    assert data.edge_target[:3, 0, 0].equal(snapshot.y)
+    assert STDEN(history=4, horizon=1)(data).shape == data.edge_target.shape == (5, 1, 1)
+    assert SensorsToEdges(weight="edge_attr")(snapshot).edge_weight.tolist() == [1, 1, 1, 2, 3]

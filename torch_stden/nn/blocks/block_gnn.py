@@ -1,3 +1,4 @@
+import inspect
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
@@ -26,6 +27,8 @@ class BlockGNN(nn.Module):
         dims: The width of the input, then of each layer's output.
         num_nodes: If given, each node has a learned embedding, which is added to its features.
         act: The activation between layers.
+        dropout: The share of features dropped after that activation, in training. As in PyG's
+            ``GAT``, a layer whose constructor takes ``dropout`` gets it too.
         pool: Pools the seeds' outputs: a PyG aggregation, or its name.
         reach: The hops that each layer needs; looked up or measured by default.
         **options: Passed to each layer's constructor.
@@ -45,6 +48,7 @@ class BlockGNN(nn.Module):
         *,
         num_nodes: int | None = None,
         act: str | Callable[[Tensor], Tensor] = "relu",
+        dropout: float = 0.0,
         pool: str | Aggregation | None = None,
         reach: int | None = None,
         **options: Any,
@@ -54,6 +58,10 @@ class BlockGNN(nn.Module):
         widths = list(pairwise(dims))
         if not widths:
             raise InputError(f"'dims' needs an input and an output width (got {self.dims}).")
+        if not 0 <= dropout <= 1:
+            raise InputError(f"'dropout' must lie between 0 and 1 (got {dropout}).")
+        if dropout and _takes_dropout(conv):
+            options["dropout"] = dropout
         convs = _build(conv, widths, options)
         layers = []
         for layer, (i, o) in zip(convs, widths, strict=True):
@@ -62,7 +70,7 @@ class BlockGNN(nn.Module):
         self.layers: Any = nn.ModuleList(layers)
         self.num_hops = sum(layer.reach for layer in layers)
         self.embedding = None if num_nodes is None else nn.Embedding(num_nodes, dims[0])
-        self.act = activation_resolver(act)
+        self.act, self.dropout = activation_resolver(act), nn.Dropout(dropout)
         self.pool = None if pool is None else aggregation_resolver(pool)
 
     def input(self, x: Tensor | None, n_id: Tensor) -> Tensor:
@@ -97,7 +105,7 @@ class BlockGNN(nn.Module):
         h, hop = self.input(x, blocks[0].n_id), 0
         earlier: list[Tensor] = []
         for layer in self.layers:
-            h = layer.project(self.act(h) if hop else h)
+            h = layer.project(self.dropout(self.act(h)) if hop else h)
             if isinstance(layer.conv, DNAConv):  # It attends to all earlier states of its width.
                 earlier = [*(e[: len(h)] for e in earlier if e.size(1) == h.size(1)), h]
                 h = torch.stack(earlier, dim=1)
@@ -113,6 +121,13 @@ class BlockGNN(nn.Module):
         if blocks[-1].seed_index is not None:
             h = h[blocks[-1].seed_index]
         return h if self.pool is None else self.pool(h, index)
+
+
+def _takes_dropout(conv: Any) -> bool:
+    build = CONVOLUTIONS[conv].layer if isinstance(conv, str) and conv in CONVOLUTIONS else conv
+    if isinstance(build, nn.Module | Sequence):
+        return False
+    return "dropout" in inspect.signature(build).parameters
 
 
 def _build(conv: Any, widths: list[tuple[int, int]], options: dict[str, Any]) -> list[nn.Module]:

@@ -1,6 +1,5 @@
 """What BlockGNN needs to know about a convolution, for the 13 named ones and for any other."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -12,6 +11,7 @@ from torch_geometric.nn import MessagePassing
 from ..conv.diffusion_layer import DiffusionLayer
 from ..ode.graph_ode import GraphODE
 from ..ode.ode_func import ODEFunc
+from ..signatures import named_arguments
 from .reach import measure_reach
 
 
@@ -108,12 +108,7 @@ def describe(conv: nn.Module, in_width: int, out_width: int) -> ConvSpec:
         layer,
         layer,
         lambda conv: conv.reach if hasattr(conv, "reach") else measure_reach(conv, channels),
-        weighted=takes(func, "edge_weight"),
+        weighted="edge_weight" in named_arguments(func),
         keeps_width=keeps_width,
         normalize="random walks" if isinstance(func, DiffusionLayer) else None,
     )
-
-
-def takes(conv: nn.Module, argument: str) -> bool:
-    """Returns whether the layer's ``forward`` has such an argument."""
-    return argument in inspect.signature(conv.forward).parameters

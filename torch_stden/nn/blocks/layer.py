@@ -6,7 +6,8 @@ from torch import Tensor, nn
 from ...data.block import Block
 from ...errors import InputError
 from ...ops.supports import Supports
-from .convolutions import ConvSpec, takes
+from ..signatures import named_arguments
+from .convolutions import ConvSpec
 
 
 class BlockLayer(nn.Module):
@@ -25,13 +26,20 @@ class BlockLayer(nn.Module):
             getattr(m, "cached", 0) for m in conv.modules()
         ):
             raise InputError(f"Build {conv} with cached=False: every batch has other blocks.")
+        backwards = any(getattr(m, "flow", None) == "target_to_source" for m in conv.modules())
+        if backwards and spec.normalize != "random walks":  # those have both directions
+            raise InputError(
+                "Blocks pass messages from source to target. In place of flow='target_to_source', "
+                "build the dataflow on the reversed graph, edge_index.flip(0)."
+            )
         self.conv = conv
         self.reach = max(1, spec.reach(conv) if reach is None else reach)
         resize = spec.keeps_width and in_width != out_width
         self.project = nn.Linear(in_width, out_width) if resize else nn.Identity()
         self.bipartite, self.weighted = spec.bipartite, spec.weighted
         self.normalize = spec.normalize
-        self.typed, self.attributed = takes(conv, "edge_type"), takes(conv, "edge_attr")
+        arguments = named_arguments(conv)
+        self.typed, self.attributed = "edge_type" in arguments, "edge_attr" in arguments
 
     def forward(self, x: Tensor, block: Block, edge_attr: Tensor | None = None) -> Tensor:
         """Returns outputs whose first rows are those of the block's targets."""
