@@ -66,7 +66,7 @@ def plot_network(
     ax.set_axis_off()
     ax.set_aspect("equal", adjustable="datalim")
     marks, scale = Marks.of(drawing, is_counted, network.sensors), flow_scale(values)
-    colors = FLOW_COLORS.with_extremes(bad=MUTED)(scale.norm(values))
+    colors = np.asarray(FLOW_COLORS.with_extremes(bad=MUTED)(scale.norm(values)))
     bold = boldness(values, scale)
     order = np.lexsort((bold, np.isfinite(values)))  # the larger a flow, the higher it lies
     _draw_edges(ax, marks, order, colors, marks.width * bold, is_counted)
@@ -123,15 +123,15 @@ def _draw_dots(ax: Axes, marks: Marks, edges: np.ndarray, colors: np.ndarray) ->
 
 
 def _draw_nodes(ax: Axes, nodes: np.ndarray, potential: Any, sensors: bool) -> None:
-    size = mark_size(3 * len(nodes))
-    if potential is not None and np.isfinite(potential + nodes.sum(1)).any():
+    (x, y), size = nodes.T, mark_size(3 * len(nodes))
+    if potential is not None and np.isfinite(potential + x + y).any():
         rim: dict[str, Any] = {"edgecolors": "#444", "lw": 0.6 * size**2, "zorder": 3}
         norm = CenteredNorm(np.nanmean(potential))  # only differences of a potential matter
         area = (25 if sensors else 80) * size**2
-        dots = ax.scatter(*nodes.T, s=area, c=potential, norm=norm, cmap="RdBu_r", **rim)
+        dots = ax.scatter(x, y, s=area, c=potential, norm=norm, cmap="RdBu_r", **rim)
         ax.figure.colorbar(dots, ax=ax, label="potential", ticks=MaxNLocator(5), **_BAR)
     elif len(nodes) <= FEW_NODES and not sensors:
-        ax.scatter(*nodes.T, s=14 * size**2, color="#666b73", lw=0, zorder=3)
+        ax.scatter(x, y, s=14 * size**2, color="#666b73", lw=0, zorder=3)
 
 
 def _name_the_kinds(ax: Axes, *members: np.ndarray) -> None:

@@ -31,12 +31,12 @@ def report_map(network: Network, snapshot: Snapshot) -> dict[str, Any]:
     edges = np.flatnonzero(valued & (marks.visible | marks.dotted))
     edges = edges[np.lexsort((np.nanmax(np.abs(snapshot.flow[:, edges]), 0), counted[edges]))]
     stride = len(snapshot.times) * len(edges) // _MOST_VALUES + 1
-    steps = np.arange(0, len(snapshot.times), stride)
-    flow = snapshot.flow[steps][:, edges]
+    steps = range(0, len(snapshot.times), stride)
+    flow = snapshot.flow[::stride, edges]
     scale, first = flow_scale(flow), int(np.nansum(np.abs(flow), 1).argmax())
-    shade = np.nan_to_num(scale.norm(flow).filled(0).clip(0, 1) * (_SHADES - 1)).round().astype(int)
-    levels = np.linspace(*scale.get_clim(), _SHADES)
-    ticks = MaxNLocator(5).tick_values(levels[0], levels[-1])
+    least, most = scale.get_clim()
+    shade = np.interp(np.nan_to_num(flow), (least, most), (0, _SHADES - 1)).round().astype(int)
+    ticks = [tick for tick in MaxNLocator(5).tick_values(least, most) if least <= tick <= most]
     links = [
         {
             "id": network.edge_id[edge],
@@ -58,13 +58,13 @@ def report_map(network: Network, snapshot: Snapshot) -> dict[str, Any]:
         "others": "".join(f"M{place(marks.lines[edge])}" for edge in others),
         "others_width": round(4 * marks.width.min(), 1),
         "kinds": {} if network.sensors or counted.all() else {k: n.sum() for k, n in kinds.items()},
-        "ticks": {f"{t:,g}": scale.norm(t) for t in ticks if levels[0] <= t <= levels[-1]},
+        "ticks": {f"{tick:,g}": (tick - least) / (most - least) for tick in ticks},
         "first": first,
         "steps": {
             "captions": [snapshot.caption(step + 1) for step in steps],
             "values": [" ".join(f"{v:.4g}" for v in row) for row in flow.tolist()],
             "shades": shade.tolist(),
             "colors": [to_hex(color) for color in FLOW_COLORS(np.linspace(0, 1, _SHADES))],
-            "boldness": boldness(levels, scale).round(2).tolist(),
+            "boldness": boldness(np.linspace(least, most, _SHADES), scale).round(2).tolist(),
         },
     }
