@@ -88,6 +88,13 @@ def test_a_short_feed_is_judged_by_what_the_run_knows():
     assert found.set_index("edge").kind.to_dict() == {"007": "zero", "=A1": "wild", "busy": "high"}
 
 
+def test_a_counter_installed_after_training_is_judged_by_its_own_readings():
+    table = counts()
+    table.loc[:"2024-03-16", "quiet"] = np.nan
+    known = dataset(table[:"2024-03-16"])
+    assert find_episodes(dataset(table["2024-03-17":], guard=known.guard), known).empty
+
+
 def test_current_faults_are_those_that_reach_the_step():
     table = counts()
     table.iloc[3000:3050, :3] = 0, np.nan, 41

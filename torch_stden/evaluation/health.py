@@ -80,23 +80,33 @@ def _blocks(
     feed: FlowDataset, known: FlowDataset | None, columns: np.ndarray, steps: int
 ) -> Iterator[tuple[np.ndarray, Readings, Readings]]:
     """A few columns at a time, with their readings in the feed and in the past."""
-    if not len(columns):
-        return
-    profile = Profile.fit(feed.guarded[:steps], feed.calendar) if known is None else known.profile
     longest = max(steps, 0 if known is None else len(known.flow))
     width = max(_BLOCK_VALUES // (longest * len(feed.channels)), 1)
-    for block in np.split(columns, np.arange(width, len(columns), width)):
-        past = now = _readings(feed, feed.guarded[:steps, block], profile, block)
+    for first in range(0, len(columns), width):
+        block = columns[first : first + width]
+        values = feed.guarded[:steps, block]
+        usual = _usual(values, feed, known, block)
+        past = now = _readings(feed, values, usual, block)
         if known is not None and known is not feed:  # habits need no guard
-            past = _readings(known, known.flow[:, block], profile, block)
+            past = _readings(known, known.flow[:, block], usual, block)
         yield block, now, past if past.present.any() else now  # a run's holdout may be deleted
 
 
+def _usual(
+    values: np.ndarray, feed: FlowDataset, known: FlowDataset | None, columns: np.ndarray
+) -> np.ndarray:
+    """The run's profile; that of ``values`` for the series that training has hardly seen."""
+    if known is None:
+        return Profile.fit(values, feed.calendar).median.numpy()
+    table, unseen = known.profile.median.numpy()[:, columns], known.guard.high[columns].isnan()
+    return np.where(unseen, _usual(values, feed, None, columns), table) if unseen.any() else table
+
+
 def _readings(
-    data: FlowDataset, values: np.ndarray, profile: Profile, columns: np.ndarray
+    data: FlowDataset, values: np.ndarray, table: np.ndarray, columns: np.ndarray
 ) -> Readings:
     steps = len(values)
-    usual = profile.median.numpy()[:, columns][table_rows(np.arange(steps), data.calendar)]
+    usual = table[table_rows(np.arange(steps), data.calendar)]
     wild = np.isnan(values) & ~np.isnan(data.flow[:steps, columns])
     by_series = (np.ascontiguousarray(part.reshape(steps, -1).T) for part in (values, usual, wild))
     values, usual, wild = by_series
