@@ -3,7 +3,7 @@ import pytest
 
 from torch_stden.data import FlowDataset
 from torch_stden.datasets import simulate_city
-from torch_stden.estimation import balance, prior, routes, trials, trips
+from torch_stden.estimation import balance, prior, sizes, trials, trips
 
 
 @pytest.fixture(scope="package", autouse=True)
@@ -12,7 +12,9 @@ def short_training():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(trials, "MOST_ROUNDS", 1)
         patch.setattr(trips, "ROUNDS", 6)
-        patch.setattr(routes, "ITERATIONS", 30)
+        patch.setattr(
+            sizes, "BELIEFS", [belief._replace(iterations=20) for belief in sizes.BELIEFS]
+        )
         patch.setattr(prior, "STEPS", 40)
         patch.setattr(balance, "STEPS", 4)
         yield

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import diags_array
 
-from ..ops.conservation import Conservation
+from ..ops.conservation import Conservation, factorize
 from .baselines import Harmonic
 from .links import Links, row_shares
 
@@ -23,14 +24,33 @@ def log_flow(flow: np.ndarray) -> np.ndarray:
     return np.log(flow.clip(0) + SMALL)
 
 
-def gather_evidence(links: Links, count: np.ndarray, routed: np.ndarray) -> Evidence:
-    """The evidence from ``count`` (``[E]``, NaN if unknown) and the routes fitted to it."""
+def gather_evidence(
+    links: Links, count: np.ndarray, hops: np.ndarray, routed: np.ndarray, load: np.ndarray
+) -> Evidence:
+    """The evidence that one trial has.
+
+    Args:
+        links: The network.
+        count: ``[E]``, NaN if unknown.
+        hops: The distance to the nearest count.
+        routed: The flows of trips fitted to the counts, ``[beliefs, E]``.
+        load: The flow of trips of equal size.
+    """
     known, seen = ~np.isnan(count), np.nan_to_num(count)
     typical = _typical_flow(links, known, seen)
-    candidates, facts = [typical, routed], []
+    candidates, reverse = [typical, *routed], links.neighbours["reverse"]
+    missed = log_flow(reverse @ seen) - log_flow(reverse @ (known * routed.mean(0)))
+    facts = [log_flow(load), np.log(hops.clip(1, 30)), missed]
+
+    # How much busier than their kind the links of this area are.
+    weights = links.along + reverse + 0.1 * links.around
+    excess = known * (log_flow(seen) - log_flow(typical)).clip(-1.5, 1.5)
+    for grip in (1, 0.1):
+        smoother = factorize(diags_array(weights.sum(1) + grip * known + 1e-3) - weights)
+        candidates.append(typical * np.exp(smoother.solve(grip * excess)))
 
     values = np.column_stack([seen, log_flow(seen), typical])
-    for weights in (links.around, links.along + links.neighbours["reverse"]):
+    for weights in (links.around, links.along + reverse):
         mean, log_mean, mean_typical = Harmonic(weights, known)(values).T
         scaled = typical * mean / mean_typical
         candidates += [mean, np.exp(log_mean), scaled]

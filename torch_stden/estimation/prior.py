@@ -12,7 +12,7 @@ from .candidates import SMALL, Evidence
 from .links import Links
 from .trials import TEAMS, Trials
 
-WIDTH, STEPS, BATCH, RATE = 48, 400, 128, 6e-3
+WIDTH, STEPS, BATCH, RATE = 48, 250, 128, 0.01
 INPUT_NOISE = 0.6  # a few hundred counters are soon learned by heart
 AGREEMENT = 0.03  # between the square roots of two candidates
 ROWS_AT_ONCE = 1024

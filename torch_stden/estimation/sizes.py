@@ -7,23 +7,28 @@ from .balance import balance
 from .candidates import gather_evidence
 from .links import Links
 from .prior import learn_prior
-from .routes import route_flows
+from .routes import BELIEFS, route_flows
 from .trials import Trials
 from .trips import draw_trips
 
-STAGES = 5
+STAGES = len(BELIEFS) + 3
 
 
 def estimate_sizes(
     links: Links, trials: Trials, rng: np.random.Generator, progress: tqdm
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean flows and their expected errors in each trial, ``[E, R]``."""
-    trips = draw_trips(links, rng)
-    progress.update()
-    routed = route_flows(links, trips, trials.counts)
-    progress.update()
+    routed = []
+    for belief in BELIEFS:
+        trips = draw_trips(links, rng)
+        routed.append(route_flows(links, trips, trials.counts, belief))
+        progress.update()
+    load = trips.paths.sum(0) / max(trips.paths.nnz / links.count, 1)
     evidence = [
-        gather_evidence(links, *pair) for pair in zip(trials.counts.T, routed.T, strict=True)
+        gather_evidence(links, *trial, load)
+        for trial in zip(
+            trials.counts.T, trials.hops.T, np.stack(routed).transpose(2, 0, 1), strict=True
+        )
     ]
     progress.update()
     prior, error = learn_prior(links, trials, evidence, rng)

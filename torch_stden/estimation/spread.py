@@ -25,7 +25,6 @@ class Spread:
         self.known, self.size, self.signed = known, size[:, None], signed
         self._means = [Harmonic(weights, known) for weights in (links.along, links.around)]
         self._usual = [mean(self.size) + 1e-6 for mean in self._means]
-        self._reverse = links.neighbours["reverse"][:, known]
         variance = size + SMALL
         free = np.where(links.free_nodes(signed), np.inf, 0)
         self._solves = [
@@ -41,12 +40,9 @@ class Spread:
 
     def terms(self, flow: np.ndarray) -> list[np.ndarray]:
         """Arrays like ``flow`` whose weighted sum is the estimate; see :func:`fit_weights`."""
-        given, usual = flow[self.known], self.size[self.known]
         around, along = self.level(flow), self._means[0](flow) / self._usual[0]
-        overall = given.sum(0) / usual.sum()
-        reverse = (self._reverse @ given + SMALL * around) / (self._reverse @ usual + SMALL)
-        terms = [self.size * around]
-        terms += [self.size * (level - around) for level in (along, overall, reverse)]
+        overall = flow[self.known].sum(0) / self.size[self.known].sum()
+        terms = [self.size * level for level in (around, along - around, overall - around)]
         level = (along + around) / 2
         prior = np.where(self.known[:, None], flow, 0 if self.signed else self.size * level)
         for solve, lasting in zip(self._solves, self._lasting, strict=True):
@@ -63,7 +59,7 @@ def fit_weights(terms: np.ndarray, truth: np.ndarray, counters: int, signed: boo
 
     Unless flows are signed, the first stays at 1, which keeps each link's mean.
     """
-    start = np.array([0, 0, 0, 0, 0, 1.0] if signed else [1, 0.4, 0.1, 0.1, 0.2, 0.1])
+    start = np.array([0, 0, 0, 0, 1.0] if signed else [1, 0.6, 0.1, 0.5, 0.1])
     free, weights = slice(0 if signed else 1, None), start.copy()
     x, target = terms[:, free], truth - terms @ start
     for _ in range(20):  # reweighted least squares

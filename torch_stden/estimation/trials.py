@@ -8,7 +8,7 @@ from .links import Links
 
 FOLDS = 8
 TEAMS = 6  # even, so that the teams fall into two halves
-EXAMPLES, MOST_ROUNDS = 8_000, 4
+EXAMPLES, MOST_ROUNDS = 5_000, 3
 
 
 @dataclass(frozen=True)
