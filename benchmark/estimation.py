@@ -64,7 +64,7 @@ def wape(estimate: np.ndarray, truth: np.ndarray) -> float:
 
 @contextlib.contextmanager
 def leaving_out(part: str | None) -> Iterator[None]:
-    def no_routes(links, trips, counts, belief):
+    def no_routes(links, trips, time, counts, belief):
         return np.zeros(counts.shape)
 
     def median_candidate(links, trials, evidence, rng):

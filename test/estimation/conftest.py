@@ -15,7 +15,7 @@ def short_training():
         patch.setattr(
             sizes, "BELIEFS", [belief._replace(iterations=20) for belief in sizes.BELIEFS]
         )
-        patch.setattr(prior, "STEPS", 40)
+        patch.setattr(prior, "STEPS", (40, 40))
         patch.setattr(balance, "STEPS", 4)
         yield
 

@@ -3,6 +3,7 @@ from typing import Any
 
 from .. import io
 from ..estimation import estimate_flows
+from ..io.write import check_output
 from .inputs import protect_inputs, read_dataset
 
 
@@ -11,6 +12,7 @@ def main(
 ) -> None:
     protect_inputs([*flows, *([] if graph is None else [str(graph)])], out)
     dataset = read_dataset(flows, graph=graph, **read_options)
+    check_output(out, dataset.network, times=len(dataset.flow))
     table = estimate_flows(dataset, seed=seed)
     io.write_table(table, out, dataset.network)
     first = table[: len(table) // len(dataset.flow)]

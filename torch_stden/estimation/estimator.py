@@ -138,6 +138,11 @@ class FlowEstimator:
             ids = listing(dataset.network.edge_id[edge] for edge in cut_off)
             notice(f"No counter of {name!r} is connected to {ids}, so they have no estimate.")
         model, scores = learn_channel(links, trials, (flow, filled.flow), unit, signed, rng, bar)
+        if wanted.any() and scores["wape"] >= 1:
+            notice(
+                f"The counters of {name!r} say little about one another: the error on hidden "
+                "ones is as large as their flow. Trust the intervals, not the estimates."
+            )
         self.scores[name] = {"counters": int(known.sum()), **scores}
         return model
 

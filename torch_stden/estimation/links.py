@@ -9,6 +9,8 @@ from scipy.sparse.csgraph import dijkstra
 from ..data import Network
 from ..ops.conservation import gradient_matrix
 
+SHORTEST = 0.05  # of the median travel time
+
 
 class Links:
     """A network as sparse matrices over its edges.
@@ -72,16 +74,18 @@ class Links:
         return np.column_stack([self._attributes, 2 * (shape - shape.mean(0))])
 
     @cached_property
-    def travel_time(self) -> np.ndarray:
-        """Relative to the median: the free-flow time, or else the best stand-in for it."""
-        length = self._named("length")
-        if length is None and self._span is not None:
-            length = _relative(np.linalg.norm(self._span, axis=1))
-        time, speed = self._named("free_flow_time"), self._named("speed")
-        if time is None:
-            time = np.ones(self.count) if length is None else length
-            time = time if speed is None else time / np.where(speed > 0, speed, 1)
-        return time.clip(0.05)
+    def travel_times(self) -> list[np.ndarray]:
+        """Relative to the median: the free-flow time, or else what may stand in for it."""
+        time, length, speed = map(self._named, ("free_flow_time", "length", "speed"))
+        if time is not None:
+            return [time.clip(SHORTEST)]
+        guesses = [length]
+        if length is None:  # an attribute with another name, or none, may be a length or a time
+            span = None if self._span is None else _relative(np.linalg.norm(self._span, axis=1))
+            varied = [c for c in self._columns if len(np.unique(c)) > 20 and not (c < 0).any()]
+            guesses = [np.ones(self.count) if span is None else span, *map(_relative, varied[:4])]
+        pace = 1 if speed is None else 1 / np.where(speed > 0, speed, 1)
+        return [(guess * pace).clip(SHORTEST) for guess in guesses if guess is not None]
 
     def nearest(self, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The hops from each link to the nearest ``known`` one (inf if none), and which it is."""
@@ -100,11 +104,14 @@ class Links:
         return None if pos is None else pos.numpy()[self.target] - pos.numpy()[self.source]
 
     @cached_property
-    def _attributes(self) -> np.ndarray:
+    def _columns(self) -> np.ndarray:
         given = (self.network.edge_attr, self.network.edge_weight)
         table = [values.double().numpy() for values in given if values is not None]
-        columns = np.column_stack([np.empty((self.count, 0)), *table]).T
-        scaled = [_standardised(values) for values in (*columns, *np.isnan(columns))]
+        return np.column_stack([np.empty((self.count, 0)), *table]).T
+
+    @cached_property
+    def _attributes(self) -> np.ndarray:
+        scaled = [_standardised(values) for values in (*self._columns, *np.isnan(self._columns))]
         return np.column_stack([np.empty((self.count, 0)), *(c for c in scaled if c.any())])
 
     def _named(self, name: str) -> np.ndarray | None:

@@ -12,8 +12,9 @@ from .candidates import SMALL, Evidence
 from .links import Links
 from .trials import TEAMS, Trials
 
-WIDTH, STEPS, BATCH, RATE = 48, 250, 128, 0.01
-INPUT_NOISE = 0.6  # a few hundred counters are soon learned by heart
+WIDTH, BATCH, RATE = 48, 128, 0.01
+# Few counters are soon learned by heart, so they get fewer steps and noisier inputs.
+STEPS, INPUT_NOISE, MANY_COUNTERS = (60, 250), (0.6, 3), 1000
 AGREEMENT = 0.03  # between the square roots of two candidates
 ROWS_AT_ONCE = 1024
 
@@ -52,7 +53,7 @@ def learn_prior(
     def standardised(x: Tensor) -> Tensor:
         return ((x - centre) / spread).clamp_(-5, 5)
 
-    mixers = _train(standardised(x), candidates, trials.truth[edge], trials.team[edge], rng)
+    mixers = _train(standardised(x), candidates, trials, edge, rng)
     results = np.empty((2, *trials.counts.shape))
     with torch.no_grad():
         for start in range(0, links.count, ROWS_AT_ONCE):
@@ -76,19 +77,22 @@ def _inputs(links: Links, evidence: Evidence, rows: np.ndarray) -> tuple[Tensor,
 
 
 def _train(
-    x: Tensor, candidates: Tensor, truth: np.ndarray, team: np.ndarray, rng: np.random.Generator
+    x: Tensor, candidates: Tensor, trials: Trials, edge: np.ndarray, rng: np.random.Generator
 ) -> Mixers:
+    truth, team, counters = trials.truth[edge], trials.team[edge], len(np.unique(edge))
+    steps = int(np.clip(counters, *STEPS))
+    blur = np.clip(INPUT_NOISE[0] * (MANY_COUNTERS / counters) ** 0.5, *INPUT_NOISE)
     generator = torch.Generator().manual_seed(int(rng.integers(2**31)))
     mixers, target = Mixers(x.size(1), candidates.size(1), generator), torch.tensor(truth).float()
     optimizer = torch.optim.AdamW(mixers.parameters(), RATE, weight_decay=0.1, fused=True)
     others = [np.flatnonzero(team != number) for number in range(TEAMS)]
-    batches = np.stack([rng.choice(rows, (STEPS, BATCH)) for rows in others], 1)
+    batches = np.stack([rng.choice(rows, (steps, BATCH)) for rows in others], 1)
     for step, rows in enumerate(torch.from_numpy(batches)):
-        optimizer.param_groups[0]["lr"] = RATE * min((step + 1) / 20, 1 - step / STEPS)
+        optimizer.param_groups[0]["lr"] = RATE * min((step + 1) / 20, 1 - step / steps)
         inputs = x[rows]
         # Other examples are noise with the inputs' own correlations.
         noise = inputs.roll(1, 1) * torch.randn(TEAMS, BATCH, 1, generator=generator)
-        flow, error = mixers(inputs + INPUT_NOISE * noise, candidates[rows])
+        flow, error = mixers(inputs + blur * noise, candidates[rows])
         surprise = (flow.detach() - target[rows]).abs() / error + error.log()
         loss = F.smooth_l1_loss(flow, target[rows], beta=0.02) + 0.1 * surprise.mean()
         optimizer.zero_grad()

@@ -38,7 +38,9 @@ class Belief(NamedTuple):
 BELIEFS = Belief(0.18, 0.5, 0.5, 0.2, 50), Belief(0.08, 0.7, 0.3, 0.65, 90)
 
 
-def route_flows(links: Links, trips: Trips, counts: np.ndarray, belief: Belief) -> np.ndarray:
+def route_flows(
+    links: Links, trips: Trips, time: np.ndarray, counts: np.ndarray, belief: Belief
+) -> np.ndarray:
     """Fits the trips to each column of ``counts`` (``[E, R]``, NaN if unknown), and adds them up.
 
     A trip's size is a product of log-normal factors: for its origin, its destination, its length
@@ -46,7 +48,7 @@ def route_flows(links: Links, trips: Trips, counts: np.ndarray, belief: Belief) 
     """
     if not len(trips.origin):
         return np.zeros(counts.shape)
-    design, basis = _design(links, trips), _basis(links, belief)
+    design, basis = _design(links, trips, time), _basis(links, belief)
     to_trips, to_effects, to_links = map(_product, (design, basis, trips.paths.T))
     from_trips, from_effects, from_links = map(_product, (design.T, basis.T, trips.paths))
     count = torch.tensor(counts, dtype=torch.float32)
@@ -72,10 +74,10 @@ def route_flows(links: Links, trips: Trips, counts: np.ndarray, belief: Belief) 
     return to_links(sizes()).double().numpy()
 
 
-def _design(links: Links, trips: Trips) -> csr_array:
+def _design(links: Links, trips: Trips, time: np.ndarray) -> csr_array:
     """``[trips, E + 2 N + 3]``: the effects that add up to the logarithm of a trip's size."""
     places = eye_array(links.network.num_nodes, format="csr", dtype=np.float32)
-    length = np.log(trips.paths @ links.travel_time)
+    length = np.log(trips.paths @ time)
     length = (length - length.mean()) / (length.std() + 1e-9)
     decay = np.column_stack([np.ones(len(length)), length, length**2 - 1]).astype(np.float32)
     parts = [trips.paths, places[trips.origin], places[trips.destination], csr_array(decay)]

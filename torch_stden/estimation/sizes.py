@@ -9,7 +9,7 @@ from .links import Links
 from .prior import learn_prior
 from .routes import BELIEFS, route_flows
 from .trials import Trials
-from .trips import draw_trips
+from .trips import draw_trips, likeliest_time
 
 STAGES = len(BELIEFS) + 3
 
@@ -18,10 +18,10 @@ def estimate_sizes(
     links: Links, trials: Trials, rng: np.random.Generator, progress: tqdm
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean flows and their expected errors in each trial, ``[E, R]``."""
-    routed = []
+    time, routed = likeliest_time(links, trials.truth, rng), []
     for belief in BELIEFS:
-        trips = draw_trips(links, rng)
-        routed.append(route_flows(links, trips, trials.counts, belief))
+        trips = draw_trips(links, time, rng)
+        routed.append(route_flows(links, trips, time, trials.counts, belief))
         progress.update()
     load = trips.paths.sum(0) / max(trips.paths.nnz / links.count, 1)
     evidence = [

@@ -26,7 +26,19 @@ class Trips(NamedTuple):
     destination: np.ndarray
 
 
-def draw_trips(links: Links, rng: np.random.Generator) -> Trips:
+def likeliest_time(links: Links, count: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Of the guesses at the travel time, the one whose trips look most like the counts."""
+    known = ~np.isnan(count)
+
+    def likeness(time: np.ndarray) -> float:
+        load = draw_trips(links, time, rng).paths.sum(0)[known]
+        return np.sqrt(load * count[known]).sum() / np.sqrt(load.sum() + 1)
+
+    guesses = links.travel_times
+    return max(guesses, key=likeness) if len(guesses) > 1 else guesses[0]
+
+
+def draw_trips(links: Links, time: np.ndarray, rng: np.random.Generator) -> Trips:
     """Draws trips along quickest paths, mostly short, and each with a trip back."""
     nodes = links.network.num_nodes
     ends = np.stack([links.source, links.target]).astype(np.int32)
@@ -39,7 +51,7 @@ def draw_trips(links: Links, rng: np.random.Generator) -> Trips:
     for _ in range(ROUNDS):
         # Both directions of a road are judged alike, and parallel links take turns.
         noise = rng.normal(0, PERTURBATION, links.count)[road] + rng.normal(0, 0.01, links.count)
-        cost = links.travel_time * np.exp(noise)
+        cost = time * np.exp(noise)
         # Few origins at once give long trips, and many reach every place.
         sizes = np.rint(districts ** rng.random(searches)).astype(int)
         roots = [np.fromiter(places, int, size) for size in sizes]
