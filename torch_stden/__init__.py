@@ -4,18 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .estimation import estimate_flows
     from .forecasting import Forecaster
 
-__version__ = "0.1.0"
-__all__ = ["Forecaster", "__version__"]
+__version__ = "0.2.0"
+__all__ = ["Forecaster", "__version__", "estimate_flows"]
 
-_FOLDERS = "data datasets io loader nn training transforms utils visualization"
+_NAMES = {"Forecaster": "forecasting", "estimate_flows": "estimation"}
+_FOLDERS = "data datasets estimation io loader nn training transforms utils visualization"
 
 
 def __getattr__(name: str) -> Any:
     # Imports wait for first use, so that `stden --help` does not load torch.
-    if name == "Forecaster":
-        return import_module(".forecasting", __name__).Forecaster
+    if name in _NAMES:
+        return getattr(import_module(f".{_NAMES[name]}", __name__), name)
     if name in _FOLDERS.split():
         return import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

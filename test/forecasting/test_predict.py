@@ -7,7 +7,7 @@ from torch_stden.data import FlowDataset, Network
 from torch_stden.forecasting import tables
 from torch_stden.utils import InputError
 
-COLUMNS = "time issued_at step edge source target channel forecast q05 q95"
+COLUMNS = "time issued_at step edge source target channel forecast q05 q95 mean"
 
 
 def tail(data, steps, **changes):
@@ -91,7 +91,7 @@ def test_a_backtest_can_be_thinned_and_has_a_limit(trained, monkeypatch):
     assert set(table.edge) == {"y"} and set(table.source) == {"d"}
     assert np.diff(table.issued_at.unique()) == [pd.Timedelta(days=1)]
     monkeypatch.setattr(tables, "MOST_ROWS", 1000)
-    with pytest.raises(InputError, match="--every 2"):
+    with pytest.raises(InputError, match="every=2"):
         trained.backtest()
 
 

@@ -15,6 +15,7 @@ def test_a_version_1_run_forecasts_and_scores_as_when_it_was_saved():
     forecaster = Forecaster.load(RUN)
     forecast = forecaster.predict(forecaster.read(RUN / "simulated_feed.csv"))
     expected = read_forecast(RUN / "expected_forecast.csv")
+    assert forecast.pop("mean").equals(forecast["forecast"])
     pd.testing.assert_frame_equal(forecast, expected, check_dtype=False, rtol=1e-4, atol=1e-3)
     saved = forecaster.metrics["test"]["mae"]
     assert forecaster.evaluate()["test"]["mae"] == pytest.approx(saved, rel=1e-4)

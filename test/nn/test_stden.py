@@ -233,7 +233,7 @@ def test_a_changed_graph_is_noticed(model, window):
 
 def test_bfloat16_autocast(model, window, device):
     model, data = model.float().to(device).train(), window().to(device)
-    noise = {"noise": torch.zeros(1, 9, 4, device=device)} if model.is_published else {}
+    noise = {"noise": torch.zeros(1, 9, 4, device=device)} if model.preset == "published" else {}
     with torch.autocast(device.type, torch.bfloat16):
         result = model.forecast(data, **noise)
     result.mean.float().sum().backward()
@@ -295,7 +295,7 @@ def test_edges_without_flows_are_refused(window):
         ("edge_index", torch.full((2, 16), 9), r"'edge_index' .* \[0, 9\)"),
         ("edge_weight", -torch.ones(16), "'edge_weight' .* not negative"),
         ("edge_embedding_id", None, "'edge_embedding_id' is required"),
-        ("edge_embedding_id", torch.full((16,), 16), r"'edge_embedding_id' .* \[0, 16\)"),
+        ("edge_embedding_id", torch.full((16,), 16), r"'edge_embedding_id' .* \[-1, 16\)"),
         ("edge_attr", torch.zeros(16, 3), "'edge_attr' must end in"),
         ("edge_attr", torch.full((16, 2), torch.inf), "'edge_attr' holds an infinite"),
         ("timestamp", torch.zeros(2), r"'timestamp' must have shape \[1\]"),

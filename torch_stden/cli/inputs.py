@@ -11,7 +11,7 @@ from ..data import FlowDataset
 from ..errors import InputError
 from ..io.files import existing, expand
 from ..io.messages import reading
-from ..training.choices import check_counts
+from ..training.planning import check_counts
 
 DATA_SETTINGS = (
     *("graph", "history", "horizon", "split"),

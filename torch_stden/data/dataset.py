@@ -1,7 +1,7 @@
 import copy
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,11 +10,12 @@ from torch import Tensor
 from torch.utils.data import Dataset, Subset
 
 from ..errors import InputError
-from ..features.context import TREND_HISTORIES, seasonal_lags
+from ..features.baselines import Baseline, FixedBaseline, RecentBaseline
+from ..features.declared import EDGE_SERIES
 from ..features.guard import Cells, Guard, without
-from ..features.profile import Profile, folds, table_rows
+from ..features.profile import Profile, table_rows
 from ..features.scaler import Scaler, moments
-from ..ops.missing import nanmean
+from ..features.window import WindowCutter, trend_steps
 from ..series.calendar import Calendar
 from ..series.covariates import Covariates
 from ..series.holidays import as_entries
@@ -22,6 +23,7 @@ from ..series.split import split_windows
 from ..series.storage import as_series, take_rows
 from .flow_data import FlowData, StaticBatch
 from .network import Network
+from .shared_graph import shared_graph
 
 
 class FlowDataset(Dataset):
@@ -29,12 +31,12 @@ class FlowDataset(Dataset):
 
     Window ``w`` reads the steps ``w`` to ``w + history - 1`` and predicts the next ``horizon``.
     The series is stored once; a window is cut when it is asked for. In a window, the target
-    channels come first. Unless a profile is given, training windows get one that has not seen
-    their own day.
+    channels come first. Wild readings are missing from the inputs, and from the targets of
+    training and validation windows.
 
     Args:
         flow: ``[steps, columns]`` or ``[steps, columns, channels]``; NaN is missing. A float32
-            array or memory map is not copied.
+            array or memory map is not copied, and must not change once windows have been cut.
         network: A :class:`Network` or an ``edge_index``.
         time: The evenly spaced time of each step.
         observed: The edge number of each column. Other edges stay in the graph, unobserved.
@@ -45,10 +47,15 @@ class FlowDataset(Dataset):
         history: Steps that a window reads.
         horizon: Steps that it predicts.
         split: The shares of training and validation windows, or the times at which validation
-            and test start. The rest is the test part, which may be empty.
+            and test start. The rest is the test part, which may be empty. Defaults to 0.7 and
+            0.1, with more validation where a long horizon needs it.
         options: The ``read_flows`` options that produced the data; a saved run keeps them.
-        scaler: A scaler to use in place of one fitted on the training steps.
-        profile: A profile to use in place of one fitted on the training steps.
+        recent_weeks: The weeks that a window's profile follows. With 0, or without timestamps,
+            it is the training profile.
+        contracted: Whether windows lie on a graph of just the counters and their connections.
+        scaler, profile, guard: To use in place of those fitted on the training steps.
+        embedding_id: Each column's row in a model's edge embedding, or -1 for none. Defaults to
+            the column's number.
     """
 
     def __init__(
@@ -64,11 +71,14 @@ class FlowDataset(Dataset):
         holidays: Iterable[Any] = (),
         history: int = 12,
         horizon: int = 12,
-        split: Sequence[Any] = (0.7, 0.1),
+        split: Sequence[Any] | None = None,
         options: dict[str, Any] | None = None,
+        recent_weeks: int = 4,
+        contracted: bool = False,
         scaler: Scaler | None = None,
         profile: Profile | None = None,
         guard: Guard | None = None,
+        embedding_id: Tensor | None = None,
     ) -> None:
         self.flow = as_series(flow)
         self.network = network if isinstance(network, Network) else Network(network)
@@ -79,17 +89,23 @@ class FlowDataset(Dataset):
         self.channels = list(channels or ["flow", *(f"channel_{i}" for i in range(1, count))])
         self.targets = list(targets or self.channels)
         self.covariates, self.holidays = covariates, as_entries(holidays)
-        self.history, self.horizon, self.split = int(history), int(horizon), tuple(split)
-        self.options = dict(options or {})
+        self.history, self.horizon = int(history), int(horizon)
+        self.split, self.options = None if split is None else tuple(split), dict(options or {})
+        self.recent_weeks, self.contracted = int(recent_weeks), contracted
+        self.embedding_id = embedding_id
         self._given: dict[str, Any] = {"scaler": scaler, "profile": profile, "guard": guard}
         self._check()
         if (self.observed.diff() < 0).any():  # columns follow the order of the edges
             self.observed, order = self.observed.sort()
             self.flow = self.flow[:, order.numpy()]
         self.calendar = None if self.time is None else Calendar(self.time, self.holidays)
-        self._known = None if self.calendar is None else Covariates(covariates, self.calendar)
-        self._parts = split_windows(len(self.flow), history, horizon, self.split, self.calendar)
-        self._lags = seasonal_lags(self.calendar, self.horizon)
+        self.parts = split_windows(len(self), history, horizon, self.split, self.calendar)
+        self.known = None
+        if self.calendar is not None:
+            # A given scaler has settled whether holidays are a covariate too.
+            columns = 0 if covariates is None else covariates.shape[1]
+            flag = len(scaler.covariate_mean) > columns if scaler else bool(self.holidays)
+            self.known = Covariates(covariates, self.calendar, flag)
         inputs = self.targets + [name for name in self.channels if name not in self.targets]
         self._order: Any = [self.channels.index(name) for name in inputs]
         if inputs == self.channels:
@@ -97,9 +113,16 @@ class FlowDataset(Dataset):
 
     def replace(self, **changes: Any) -> "FlowDataset":
         """A data set like this one but for the given constructor arguments."""
-        names = "flow network time observed channels targets covariates holidays history horizon"
-        kept = {name: getattr(self, name) for name in (*names.split(), "split", "options")}
+        names = (
+            "flow network time observed channels targets covariates holidays history horizon "
+            "split options recent_weeks contracted embedding_id"
+        )
+        kept = {name: getattr(self, name) for name in names.split()}
         return FlowDataset(**{**kept, **self._given, **changes})
+
+    def fitted(self) -> "FlowDataset":
+        """This data set with its scaler, profile and guard fixed, for use on other flows."""
+        return self.replace(**{name: getattr(self, name) for name in self._given})
 
     @cached_property
     def ids(self) -> list[str]:
@@ -113,22 +136,22 @@ class FlowDataset(Dataset):
     @property
     def lookback(self) -> int:
         """How many steps before its history a window reads, where the series has them."""
-        return max([(TREND_HISTORIES - 1) * self.history, *self._lags])
+        return self._cutter.trend - self.history + self.baseline.lookback
 
     @property
     def train_steps(self) -> int:
         """The number of leading steps that training windows cover."""
-        if not self._parts["train"]:
+        if not self.windows("train"):
             raise InputError(
                 f"{len(self.flow)} steps leave no training window of {self.history} + "
                 f"{self.horizon} steps; give more data, or change the history, horizon or split"
             )
-        return len(self._parts["train"]) + self.history + self.horizon - 1
+        return len(self.windows("train")) + self.history + self.horizon - 1
 
     @cached_property
     def guard(self) -> Guard:
         """What each series can plausibly read, from the training steps; from all without any."""
-        steps = self.train_steps if self._parts["train"] else None
+        steps = self.train_steps if self.windows("train") else None
         return self._given["guard"] or Guard.fit(self.flow[:steps])
 
     @cached_property
@@ -145,31 +168,36 @@ class FlowDataset(Dataset):
     def scaler(self) -> Scaler:
         if self._given["scaler"] is not None:
             return self._given["scaler"]
-        mean, std = moments(self.flow[: self.train_steps])
+        mean, std = moments(self.guarded[: self.train_steps])
         known = np.zeros((1, 0))
-        if self._known is not None and self._known.size:
-            known = self._known.at(np.arange(self.train_steps))
+        if self.known is not None and self.known.size:
+            known = self.known.at(np.arange(self.train_steps))
         return Scaler(mean[self._order], std[self._order], *moments(known[:, None]))
 
     @cached_property
     def profile(self) -> Profile:
-        return self._given["profile"] or Profile.fit(self.flow[: self.train_steps], self.calendar)
+        given = self._given["profile"]
+        return given or Profile.fit(self.guarded[: self.train_steps], self.calendar)
+
+    @cached_property
+    def baseline(self) -> Baseline:
+        """The source of each window's profile, spread and context."""
+        if self.calendar is None or not self.recent_weeks:
+            return FixedBaseline(self.guarded, self.calendar, self.profile, self.horizon)
+        return RecentBaseline(
+            self.guarded,
+            self.calendar,
+            self.profile,
+            weeks=self.recent_weeks,
+            horizon=self.horizon,
+            reach=3 * self.history,
+            train_steps=0 if self._given["profile"] else self.train_steps,
+        )
 
     @cached_property
     def graph(self) -> FlowData:
         """What all windows share."""
-        network = self.network
-        graph = FlowData(edge_index=network.edge_index, num_nodes=network.num_nodes)
-        graph.edge_weight = network.edge_weight
-        graph.edge_embedding_id = torch.zeros(network.num_edges, dtype=torch.long)
-        graph.edge_embedding_id[self.observed] = torch.arange(len(self.observed))
-        if len(self.observed) < network.num_edges:
-            graph.edge_observed = torch.zeros(network.num_edges, dtype=torch.bool)
-            graph.edge_observed[self.observed] = True
-        if network.edge_attr is not None:
-            mean, std = moments(network.edge_attr[None, self.observed].numpy())
-            graph.edge_attr = ((network.edge_attr - mean) / std).nan_to_num()
-        return graph
+        return shared_graph(self.network, self.observed, self.embedding_id, self.contracted)
 
     @property
     def model_sizes(self) -> dict[str, int]:
@@ -182,15 +210,13 @@ class FlowDataset(Dataset):
             "output_dim": len(self.targets),
             "num_edges": len(self.observed),
             "edge_dim": 0 if attr is None else attr.size(1),
-            "covariate_dim": 0 if self._known is None else self._known.size,
-            "context_dim": len(self._lags[:2]),
+            "covariate_dim": 0 if self.known is None else self.known.size,
+            "context_dim": self.baseline.contexts,
         }
 
     def windows(self, part: str) -> range:
-        """The windows of ``"train"``, ``"val"`` or ``"test"``."""
-        if part not in self._parts:
-            raise InputError(f"'part' must be one of {list(self._parts)} (got {part!r})")
-        return self._parts[part]
+        """The windows of ``"train"``, ``"val"``, ``"test"`` or ``"all"``."""
+        return self.parts.windows(part, len(self))
 
     def subset(self, part: str) -> Subset:
         """One part's windows, for PyG's ``DataLoader``."""
@@ -217,75 +243,37 @@ class FlowDataset(Dataset):
         The series have a row per column. Given ``columns``, the batch holds only those rows and
         no graph.
         """
-        history, first = self.history, np.asarray(windows, dtype=np.int64)[:, None]
-        steps = first + np.arange(-(TREND_HISTORIES - 1) * history, history + self.horizon)
-        flow, usual = self.gather(steps, columns), self._usual(steps, 0, first, columns)
-        trend = nanmean(flow[:, : -self.horizon] - usual[:, : -self.horizon], 1)
-        own = slice(-history - self.horizon, None)
-        steps, flow = steps[:, own], flow[:, own].transpose(1, 2)
-        series = {
-            "edge_flow": flow[:, :, :history],
-            "edge_target": flow[:, :, history:, : len(self.targets)],
-            "edge_profile": usual[:, own].transpose(1, 2),
-            "edge_trend": trend.unsqueeze(2),
-        }
-        if self.calendar is not None:
-            series["edge_context"] = self._context(steps, first, columns).movedim(3, 1)
-            series["timestamp"] = torch.from_numpy(self.calendar.seconds(steps[:, history - 1]))
-        if self._known is not None and self._known.size:
-            series["covariate"] = torch.from_numpy(self._known.at(steps))
+        windows = np.asarray(windows, dtype=np.int64)
+        rows = None if columns is None else np.asarray(columns)
+        series = self._cutter(windows, rows, guard_targets=windows < self.parts.val.stop)
         return StaticBatch(**(self.graph.to_dict() if columns is None else {}), **series)
 
-    def _context(self, steps: np.ndarray, first: np.ndarray, columns: Any) -> Tensor:
-        """The deviations a day and a week before, ``[windows, 2, steps, columns, channels]``."""
-
-        def deviation(steps: np.ndarray, lag: Any, first: np.ndarray) -> Tensor:
-            return self.gather(steps - lag, columns).sub_(self._usual(steps, lag, first, columns))
-
-        context = deviation(steps[:, None], np.array(self._lags[:2])[:, None], first[:, None])
-        week = context[:, 1].numpy()
-        gaps = np.isnan(week.sum((2, 3))) & (steps >= self._lags[2])
-        if gaps.any():
-            rows = week[gaps]
-            older = deviation(steps[gaps], self._lags[2], first[gaps.nonzero()[0], 0])
-            missing = np.flatnonzero(np.isnan(rows))
-            rows.put(missing, older.numpy().take(missing))
-            week[gaps] = rows
-        return context
-
-    def _usual(self, steps: np.ndarray, lag: Any, first: np.ndarray, columns: Any) -> Tensor:
-        """The profile ``lag`` before ``steps``, for the windows that start at ``first``."""
-        rows, table = table_rows(steps - lag, self.calendar), self.profile.smooth.numpy()
-        training = (first >= 0) & (first < len(self._parts["train"]))
-        if self.calendar is None or self._given["profile"] is not None or not training.any():
-            return self._take(table, rows, columns)
-        # The history takes the first target's table, and a lag its step's: others have seen those.
-        fold = folds(np.maximum(steps, first + self.history), self.calendar)
-        usual = self._take(self._cross_fitted, fold * len(table) + rows, columns)
-        later = ~training.reshape(-1)
-        if later.any():
-            usual[torch.from_numpy(later)] = self._take(table, rows[later], columns)
-        return usual
-
     @cached_property
-    def _cross_fitted(self) -> np.ndarray:
-        return self.profile.cross_fit(self.flow[: self.train_steps], cast(Calendar, self.calendar))
+    def _cutter(self) -> WindowCutter:
+        return WindowCutter(
+            self.flow,
+            self.baseline,
+            self.known,
+            history=self.history,
+            horizon=self.horizon,
+            trend=trend_steps(self.history, self.calendar, self.recent_weeks),
+            channels=self._order,
+            targets=len(self.targets),
+        )
 
     def _take(self, table: np.ndarray, rows: np.ndarray, columns: Any) -> Tensor:
         values = take_rows(table, rows, None if columns is None else np.asarray(columns))
         return torch.from_numpy(values[..., self._order])
 
     def __len__(self) -> int:
-        return self._parts["test"].stop
+        return max(len(self.flow) - self.history - self.horizon + 1, 0)
 
     def __getitem__(self, window: int) -> FlowData:
-        data = copy.copy(self.graph)
-        for key, value in self.batch([range(len(self))[window]]).items():
-            if key in data:
-                continue
-            if key.startswith("edge_"):  # PyG expects a row per edge, observed or not
-                rows = value.new_full((self.network.num_edges, *value.shape[2:]), torch.nan)
-                value = rows.index_copy_(0, self.observed, value[0])
+        data, batch = copy.copy(self.graph), self.batch([range(len(self))[window]])
+        for key, value in batch.items():
+            if key in EDGE_SERIES:  # PyG expects a row per edge, observed or not
+                value = value.new_full((batch.num_edges, *value.shape[2:]), torch.nan)
+                value[batch.edge_observed] = batch[key][0]
             data[key] = value
         return data
 
@@ -311,6 +299,8 @@ class FlowDataset(Dataset):
             raise InputError(f"'targets' must be among {self.channels} (got {self.targets})")
         if min(self.history, self.horizon) < 1:
             raise InputError("'history' and 'horizon' must be at least 1")
+        if self.recent_weeks < 0:
+            raise InputError(f"'recent_weeks' must be 0 or more (got {self.recent_weeks})")
 
     def __repr__(self) -> str:
         steps, columns, _ = self.flow.shape

@@ -6,24 +6,34 @@ import torch
 from torch import Tensor
 
 from ..data import FlowDataset
+from ..ops.missing import nanmean
 
 LAST_VALUE_REACH = 288  # steps; an older reading says less than the seasonal profile
+_WEEKS = 4
 
 
 def baselines(dataset: FlowDataset, windows: np.ndarray) -> dict[str, Tensor]:
     """Every baseline that the data allows. Where one has no reading, the profile stands in."""
     last = windows + dataset.history - 1
-    ahead = np.arange(1, dataset.horizon + 1)
-    usual = dataset.seasonal(last[:, None] + ahead)
+    steps = last[:, None] + np.arange(1, dataset.horizon + 1)
+    usual = dataset.seasonal(steps)
     found = {"last_value": _last_value(dataset, last)[:, None], "seasonal_profile": usual}
-    if dataset.step is not None and not pd.Timedelta(days=1) % dataset.step:
-        day = pd.Timedelta(days=1) // dataset.step
-        # Beyond a day ahead, yesterday has not happened yet: take the latest day that has.
-        found["same_time_yesterday"] = dataset.gather(last[:, None] + (ahead - 1) % day + 1 - day)
+    for name, days, count in (("same_time_yesterday", 1, 1), ("same_weekday_mean", 7, _WEEKS)):
+        if dataset.step is not None and not pd.Timedelta(days=days) % dataset.step:
+            period = pd.Timedelta(days=days) // dataset.step
+            # Beyond a period ahead, the last one has not happened yet: take the latest that has.
+            back = np.arange(dataset.horizon) // period + np.arange(1, count + 1)[:, None, None]
+            found[name] = nanmean(dataset.gather(steps - back * period), 0)
     return {
         name: torch.where(value.isnan(), usual, value).transpose(1, 2)[..., : len(dataset.targets)]
         for name, value in found.items()
     }
+
+
+def baseline_reach(dataset: FlowDataset) -> int:
+    """How many steps before a window the baselines read."""
+    weeks = 0 if dataset.step is None else pd.Timedelta(weeks=_WEEKS) // dataset.step
+    return max(LAST_VALUE_REACH, weeks)
 
 
 def _last_value(dataset: FlowDataset, last: np.ndarray) -> Tensor:

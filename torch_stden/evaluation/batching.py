@@ -2,34 +2,27 @@
 
 import copy
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
 from ..data import FlowDataset
-from ..nn import STDEN
 
-_STEP_BYTES = 1e9
-_BYTES_PER_EDGE = {False: 8e3, True: 20e3}  # in one training window, by `model.is_published`
-_PATCH_WINDOWS = 8
-_INFERENCE_ROWS = 2**13  # larger batches fall out of the cache and get slower
+_INFERENCE_VALUES = 2**17  # larger batches fall out of the cache and get slower
 
 
-def training_batch(
-    model: STDEN, dataset: FlowDataset, most: int, patch_edges: int | None
-) -> tuple[int, int | None]:
-    """The batch size, at most ``most``, and the patch size with which a step fits in memory."""
-    room = int(_STEP_BYTES / _BYTES_PER_EDGE[model.is_published])
-    edges = dataset.network.num_edges
-    if patch_edges is None and edges > room:
-        patch_edges = room // (2 * _PATCH_WINDOWS)
-    if patch_edges is not None:
-        edges = min(edges, 2 * patch_edges)  # a halo is about as large as its patch
-    return max(min(most, room // max(edges, 1)), 1), patch_edges
+def spread_out(windows: range, most: int) -> np.ndarray:
+    """At most ``most`` windows, in order. An even stride could miss whole times of day."""
+    if len(windows) <= most:
+        return np.asarray(windows)
+    golden = np.arange(most) * (5**0.5 - 1) / 2 % 1
+    return windows.start + ((np.arange(most) + golden) * len(windows) / most).astype(np.int64)
 
 
 def inference_batch(dataset: FlowDataset) -> int:
-    return max(_INFERENCE_ROWS // len(dataset.observed), 1)
+    values = len(dataset.observed) * (dataset.history + dataset.horizon)
+    return max(_INFERENCE_VALUES // values, 1)
 
 
 class DeviceMover:

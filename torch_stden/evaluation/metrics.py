@@ -5,17 +5,30 @@ from torch import Tensor
 from torchmetrics import Metric
 
 from ..ops.missing import zero_filled
-from .predictor import TAIL
+from .calibration import DEFAULT_LEVEL
 
-_SUMS = ("count", "absolute", "squared", "nonzero", "relative", "volume", "covered", "pinball")
+_TAIL = (1 - DEFAULT_LEVEL) / 2
+_SUMS = (
+    "count",
+    "absolute",
+    "squared",
+    "nonzero",
+    "relative",
+    "volume",
+    "excess",
+    "covered",
+    "pinball",
+)
 
 
 class ForecastErrors(Metric):
-    """MAE, RMSE, MAPE and WAPE, and coverage and pinball loss of the 90% interval.
+    """MAE, RMSE, MAPE, WAPE and bias, and coverage and pinball loss of the 90% interval.
 
     Each is one mean over every observed target. The state holds float64 sums, so the result
     depends neither on the batch size nor on the number of processes. NaN targets are skipped, and
-    MAPE also skips zeros. MAPE, WAPE and coverage are fractions.
+    MAPE also skips zeros. Bias is the sum of forecast less target, over that of the targets'
+    sizes. It, MAPE, WAPE and coverage are fractions. Apple's GPUs have no float64, so there the
+    metric must stay on the CPU; it takes batches from any device.
 
     Args:
         num_edges: M, the number of forecast series.
@@ -43,18 +56,20 @@ class ForecastErrors(Metric):
         for name, size in (("by_step", horizon), ("by_edge", num_edges)):
             self.add_state(name, torch.zeros(sums, size, channels, dtype=torch.float64), "sum")
 
-    def update(self, forecast: Tensor, target: Tensor, *bounds: Tensor) -> None:
-        """Adds a batch. ``bounds`` are ``lower, upper``."""
+    def update(self, forecast: Tensor, target: Tensor, *limits: Tensor) -> None:
+        """Adds a batch. ``limits`` are ``lower, upper``."""
+        forecast, target, *bounds = (v.to(self.device) for v in (forecast, target, *limits))
         known, observed = zero_filled(target)
-        error = (known - forecast).abs_().mul_(observed)
+        excess = (forecast - known).mul_(observed)
+        error = excess.abs()
         size = known.abs_()
         nonzero = size.sign()
         relative = error * nonzero / (size + (1 - nonzero))
-        terms = [observed, error, error.square(), nonzero, relative, size]
+        terms = [observed, error, error.square(), nonzero, relative, size, excess]
         if self.intervals:
             above, below = target - bounds[0], bounds[1] - target
             slack = torch.minimum(above, below)
-            pinball = (TAIL * (above + below) - slack.clamp(max=0)) / 2
+            pinball = (_TAIL * (above + below) - slack.clamp(max=0)) / 2
             terms += [slack >= 0, pinball.masked_fill(target.isnan(), 0)]
         for row, term in enumerate(terms):
             total = term.sum(0, dtype=torch.float64)
@@ -73,6 +88,7 @@ class ForecastErrors(Metric):
             "rmse": (total["squared"] / total["count"]).sqrt(),
             "mape": total["relative"] / total["nonzero"],
             "wape": total["absolute"] / total["volume"],
+            "bias": total["excess"] / total["volume"],
         }
         if self.intervals:
             scores["coverage_90"] = total["covered"] / total["count"]

@@ -1,38 +1,56 @@
+"""Runs a model on windows in real units: scaling, clipping and calibrated intervals."""
+
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import Module
 from torch_geometric.data import Data
+from tqdm import tqdm
 
 from ..data import FlowDataset, Scaler, StaticBatch
+from ..errors import InputError
+from ..features.declared import EDGE_SERIES
 from ..loader import WindowLoader
-from ..nn import STDEN
-from ..nn.models.results import QUANTILES
+from ..nn import STDEN, Decoding
 from ..series.storage import column_blocks
-from .batching import DeviceMover, inference_batch
+from .batching import DeviceMover, inference_batch, spread_out
+from .calibration import DEFAULT_LEVEL, Calibration, Outlook, Sample
 
-TAIL = QUANTILES[0]  # the share of targets on each side of the interval
-_CALIBRATION_WINDOWS = 2**13
-_CALIBRATION_VALUES = 2**23
+_CALIBRATION_VALUES = 2**21
 
 Transform = Callable[[Data], Data]
 
 
 class Prediction(NamedTuple):
-    """A batch of forecasts in real units: ``[B, M, H, F]``, and ``[B, N, H, Z]`` potentials."""
+    """A batch of forecasts in real units, each ``[B, M, H, F]``."""
 
+    median: Tensor
     mean: Tensor
     lower: Tensor
     upper: Tensor
-    potential: Tensor
+
+
+def decode(model: Module, batch: Data) -> Decoding:
+    """The flows of any model, which never sees the targets, and their widths if it has any."""
+    inputs = batch.__class__(**{k: v for k, v in batch.items() if _is_input(k)})
+    result = model.decode(inputs) if isinstance(model, STDEN) else model(inputs)
+    result = result if isinstance(result, Decoding) else Decoding(result)
+    expected = batch.edge_target.shape if "edge_target" in batch else result.flow.shape
+    if getattr(result.flow, "shape", None) != expected:
+        raise InputError(
+            f"The model must return the shape {list(expected)}: windows, observed edges, horizon "
+            f"and targets (got {getattr(result.flow, 'shape', type(result.flow))})."
+        )
+    return result
 
 
 def lowest_values(dataset: FlowDataset) -> Tensor:
     """Per target: 0 if no value before the test part is negative, and -inf for a signed flow."""
-    seen = dataset.flow[: dataset.windows("val").stop + dataset.history + dataset.horizon - 1]
+    seen = dataset.guarded[: dataset.windows("val").stop + dataset.history + dataset.horizon - 1]
     signed = np.any([(seen[:, block] < 0).any((0, 1)) for block in column_blocks(seen)], 0)
     targets = [dataset.channels.index(name) for name in dataset.targets]
     return torch.where(torch.from_numpy(signed[targets]), -torch.inf, 0.0)
@@ -40,38 +58,78 @@ def lowest_values(dataset: FlowDataset) -> Tensor:
 
 @dataclass(eq=False)
 class Predictor:
-    """Runs a model on batches in real units: scaling, clipping and calibrated intervals.
+    """Forecasts the batches of a data set.
 
     Args:
         model: Works in scaled units.
         scaler: Converts to and from them.
         floor: The least possible value of each target, ``[F]``.
-        stretch: Factors on the widths below and above the forecast, ``[2, 1, 1, H, F]``.
+        calibration: Set by :meth:`calibrate`; until then, there is only :meth:`outlook`.
     """
 
-    model: STDEN
+    model: Module
     scaler: Scaler
     floor: Tensor
-    stretch: Tensor = field(default_factory=lambda: torch.ones(()))
+    calibration: Any = None
     move: DeviceMover = field(default_factory=DeviceMover)
 
-    @torch.no_grad()
-    def __call__(self, batch: Data) -> Prediction:
-        """Forecasts a batch, on the model's device."""
-        device = next(self.model.parameters()).device
-        result = self.model.forecast(self.scaler(self.move(batch, device)))
-        mean = self.scaler.inverse(result.mean.float())
-        floor, stretch, scale = (
-            value.to(mean, non_blocking=True)
-            for value in (self.floor, self.stretch, self.scaler.std[: len(self.floor)])
-        )
-        if result.quantiles is None:
-            width = scale.expand(2, *mean.shape)
+    def __post_init__(self) -> None:
+        if getattr(self.model, "adaptive", False):  # its forecast is the same in any units
+            self.scaler = self.scaler.uncentred()
+
+    def __call__(
+        self, batch: Data, level: float = DEFAULT_LEVEL, periods: Tensor | None = None
+    ) -> Prediction:
+        """Forecasts each step or, given ``periods`` ``[B, P, H]``, the sums of the marked steps."""
+        outlook, unknown = self.outlook(batch), without_history(batch)
+        if periods is None:
+            median, mean = outlook.median, self.calibration.mean(outlook, self.floor)
+            below, above = self.calibration.widths(outlook, level)
         else:
-            width = (result.quantiles.float() - result.mean).abs_().clamp_(min=1e-3).mul_(scale)
-        below, above = width * stretch
-        mean = mean.maximum(floor)
-        return Prediction(mean, (mean - below).maximum(floor), mean + above, result.potential)
+            median, mean, below, above = self.calibration.totals(
+                outlook, self.floor, periods, level
+            )
+            unknown = periods.unsqueeze(1) @ unknown.float() > 0
+        lower, upper = (median - below).maximum(self.floor), median + above
+        if unknown.any():  # such a series may be like any of the others
+            lower = lower.where(~unknown, lower.amin(1, keepdim=True))
+            upper = upper.where(~unknown, upper.amax(1, keepdim=True))
+        return Prediction(median, mean, lower, upper)
+
+    def scaled(self, batch: Data) -> Data:
+        """The batch as the model takes it, on its device."""
+        return self.scaler(self.move(batch, next(self.model.parameters()).device))
+
+    @torch.no_grad()
+    def outlook(self, batch: Data) -> Outlook:
+        """The model's forecast before calibration, on the CPU."""
+        flow, widths = decode(self.model, self.scaled(batch))
+        median = self.scaler.inverse(flow.float()).cpu().maximum(self.floor)
+        horizon, targets = median.shape[-2:]
+        usual, spread = (
+            batch[key][..., -horizon:, :targets].cpu() for key in ("edge_profile", "edge_spread")
+        )
+        std = self.scaler.std[:targets]
+        scale = batch.edge_scale[..., :1, :targets].cpu()
+        scale = scale.where(scale == scale, std)
+        if widths is None:  # past days tell how much a series varies at that time
+            below = above = spread.fmax(scale / 2)
+        else:
+            below, above = (widths.float().cpu() * std).maximum(scale / 1000)
+        return Outlook(median, below, above, (usual - median).clamp(-below, above))
+
+    def batches(
+        self, dataset: FlowDataset, windows: Sequence[int], batch_size: int | None = None
+    ) -> Iterator[StaticBatch]:
+        """Yields the windows with their targets as given, wild or not."""
+        self.model.eval()
+        loader = WindowLoader(dataset, windows, batch_size or inference_batch(dataset))
+        for batch in tqdm(loader, "Forecasting", leave=False, disable=None, delay=2):
+            if len(dataset.wild.step):
+                steps = batch.window[:, None] + dataset.history + torch.arange(dataset.horizon)
+                given = dataset.gather(steps)[..., : len(dataset.targets)]
+                batch.edge_target = given.transpose(1, 2)
+            yield batch
 
     def run(
         self,
@@ -80,28 +138,35 @@ class Predictor:
         batch_size: int | None = None,
         transform: Transform | None = None,
     ) -> Iterator[tuple[StaticBatch, Prediction]]:
-        """Yields each batch and its forecasts, on the CPU. ``transform`` edits a copy of it."""
-        self.model.eval()
-        for batch in WindowLoader(dataset, windows, batch_size or inference_batch(dataset)):
+        """Yields each batch and its forecasts. ``transform`` edits a copy of it."""
+        for batch in self.batches(dataset, windows, batch_size):
             given = batch
             if transform is not None:  # the graph is not copied, so its operators are built once
                 given = transform(batch.clone(*(set(batch.keys()) - set(dataset.graph.keys()))))
-            yield batch, Prediction(*(value.cpu() for value in self(given)))
+            yield batch, self(given)
 
-    def calibrate(self, dataset: FlowDataset) -> None:
-        """Stretches the intervals until ``TAIL`` of the validation targets lie on each side."""
-        windows = dataset.windows("val")
-        windows = windows[:: -(-len(windows) // _CALIBRATION_WINDOWS)]
-        size = len(windows) * len(dataset.observed) * dataset.horizon * len(dataset.targets)
-        rng = np.random.default_rng(0)
-        unclipped = Predictor(self.model, self.scaler, self.floor - torch.inf, move=self.move)
-        scores = []
-        for batch, (mean, lower, upper, _) in unclipped.run(dataset, windows):
-            error = batch.edge_target - mean.maximum(self.floor)
-            score = torch.stack([error / (lower - mean), error / (upper - mean)]).flatten(1, 2)
-            # A random share of the rows keeps the memory bounded on any network.
-            scores.append(score.numpy()[:, rng.random(score.size(1)) < _CALIBRATION_VALUES / size])
-        stretch = torch.from_numpy(np.concatenate(scores, 1)).nanquantile(
-            1 - TAIL, dim=1, interpolation="higher"
-        )
-        self.stretch = stretch.nan_to_num(1, 1, 1).clamp(min=0)[:, None, None]
+    def calibrate(self, val: FlowDataset, train: FlowDataset) -> None:
+        """Fits the calibration on those parts of two views of one series."""
+        self.model.eval()
+        samples = self._sample(val, "val"), self._sample(train, "train")
+        self.calibration = Calibration.fit(*samples, self.floor)
+
+    def _sample(self, dataset: FlowDataset, part: str) -> Sample:
+        size = len(dataset.observed) * dataset.horizon * len(dataset.targets)
+        windows = spread_out(dataset.windows(part), max(_CALIBRATION_VALUES // size, 4))
+        found = [
+            (*self.outlook(batch), batch.edge_target.masked_fill(without_history(batch), torch.nan))
+            for batch in WindowLoader(dataset, windows, inference_batch(dataset))
+        ]
+        *outlook, target = map(torch.cat, zip(*found, strict=True))
+        return Outlook(*outlook), target
+
+
+def without_history(batch: Data) -> Tensor:
+    """Marks the targets of which nothing is known from earlier days, ``[B, M, H, F]``."""
+    horizon, targets = batch.edge_target.shape[-2:]
+    return batch.edge_spread[..., -horizon:, :targets].isnan().cpu()
+
+
+def _is_input(key: str) -> bool:
+    return key not in EDGE_SERIES or EDGE_SERIES[key].is_input

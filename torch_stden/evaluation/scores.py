@@ -26,7 +26,7 @@ def score(
     windows = 0
     for batch, forecast in forecasts:
         windows += len(batch.window)
-        model.update(forecast.mean, batch.edge_target, forecast.lower, forecast.upper)
+        model.update(forecast.median, batch.edge_target, forecast.lower, forecast.upper)
         for name, values in baselines(dataset, batch.window.numpy()).items():
             simple[name].update(values, batch.edge_target)
     if not model.by_step[0].any():

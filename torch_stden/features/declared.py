@@ -21,8 +21,15 @@ EDGE_SERIES = {
     "edge_flow": EdgeSeries(2, "flow"),
     "edge_target": EdgeSeries(2, "flow", is_input=False),
     "edge_profile": EdgeSeries(2, "flow"),
-    "edge_trend": EdgeSeries(2, "difference"),
+    "edge_spread": EdgeSeries(2, "difference"),
     "edge_context": EdgeSeries(3, "difference"),
+    "edge_trend": EdgeSeries(2, "difference"),
+    "edge_scale": EdgeSeries(2, "difference"),
+    "edge_zero": EdgeSeries(2, "flow"),  # where "no flow" lies once the flows are scaled
 }
 # Values that all edges of a window share, by their dimensions; the first counts the windows.
 WINDOW_VALUES = {"timestamp": 1, "covariate": 3, "window": 1}
+
+# The rows of `edge_context`, each a deviation from the profile, and the days that a change of
+# level takes to show in it.
+CONTEXTS = {"day before": 1, "week before": 7, "same weekday": 14, "last three": 2.5, "any day": 3}

@@ -88,6 +88,10 @@ class Guard:
                 found.append(np.stack(np.broadcast_arrays(steps, *at)))
         return Cells(*np.concatenate(found, 1))
 
+    def select(self, columns: Tensor) -> "Guard":
+        """The guard of ``columns``, in which -1 stands for a column without readings."""
+        return Guard(self.high[columns].masked_fill((columns < 0)[:, None], torch.nan), self.signed)
+
     def state_dict(self) -> dict[str, Any]:
         return dict(vars(self))
 

@@ -6,51 +6,55 @@ import torch
 from scipy.ndimage import convolve1d
 from torch import Tensor
 
+from ..ops.order import nanmedian
 from ..series.calendar import DAY, Calendar
 from ..series.storage import column_blocks, take_rows
+from .past_days import step_noise
 
-FOLDS = 4
 _SMOOTHING_SECONDS = 600
 
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """The usual flow per column, time of day, and working day or day off.
+    """What the training steps say of each column: its usual flows, and how much they vary.
 
-    Both tables are ``[rows, columns, channels]``; :func:`table_rows` finds a step's row. Without
-    timestamps there is one row.
+    The tables are ``[rows, columns, channels]``, with a row per time of day, on working days and
+    on days off; :func:`table_rows` finds a step's row. Without timestamps there is one row.
 
     Args:
         median: The seasonal median, which serves as a baseline.
         smooth: The same, averaged over ten minutes either side. Models read this one.
+        scale: Half the mean change from one step to the next, where there is one,
+            ``[columns, channels]``. It is NaN for a column without readings, whose tables hold the
+            middle of the other columns' levels. Without it, all columns count as alike.
     """
 
     median: Tensor
     smooth: Tensor
+    scale: Tensor | None = None
 
     @classmethod
     def fit(cls, series: np.ndarray, calendar: Calendar | None) -> "Profile":
         shape = (*_grid(calendar), *series.shape[1:])
-        median, smooth = np.empty(shape, np.float32), np.empty(shape, np.float32)
-        _fit_median(series, np.arange(len(series)), calendar, median)
-        _smooth(median, calendar, smooth)
+        median, scale = np.empty(shape, np.float32), np.empty(shape[2:], np.float32)
+        members = _steps_by_row(len(series), calendar)
+        for block in column_blocks(series):
+            median[:, :, block] = nanmedian(take_rows(series[:, block], members))
+            scale[block] = _scale(np.asarray(series[:, block]))
+        # A column that reads only zeros has no scale of its own.
+        others = np.nan_to_num(nanmedian(np.where(scale > 0, scale, np.nan)), nan=1)
+        scale = np.where(scale == 0, others / 100, scale)
         level = _levels(median)
-        return cls(
-            *(torch.from_numpy(_fill_gaps(t, level)).flatten(0, 1) for t in (median, smooth))
-        )
+        tables = [_fill_gaps(table, level) for table in (median.copy(), _smooth(median, calendar))]
+        return cls(*(torch.from_numpy(t).flatten(0, 1) for t in tables), torch.from_numpy(scale))
 
-    def cross_fit(self, series: np.ndarray, calendar: Calendar) -> np.ndarray:
-        """Tables like ``smooth``, one after another, each without the days of one fold.
-
-        A profile that has seen a model's training targets teaches it to trust the profile too much.
-        """
-        tables = np.empty((FOLDS, *_grid(calendar), *series.shape[1:]), np.float32)
-        steps, level = np.arange(len(series)), self.smooth.mean(0).numpy()
-        for fold, table in enumerate(tables):
-            _fit_median(series, steps[folds(steps, calendar) != fold], calendar, table)
-            _smooth(table, calendar, table)
-            _fill_gaps(table, level)
-        return tables.reshape(-1, *series.shape[1:])
+    def select(self, columns: Tensor) -> "Profile":
+        """The profile of ``columns``, in which -1 stands for a column without readings."""
+        assert self.scale is not None
+        level = torch.from_numpy(nanmedian(self.smooth.mean(0).numpy()))
+        new = (columns < 0)[:, None]
+        median, smooth = (level.where(new, t[:, columns]) for t in (self.median, self.smooth))
+        return Profile(median, smooth, self.scale[columns].masked_fill(new, torch.nan))
 
     def state_dict(self) -> dict[str, Any]:
         return dict(vars(self))
@@ -68,53 +72,49 @@ def table_rows(steps: np.ndarray, calendar: Calendar | None) -> np.ndarray:
     return calendar.is_day_off(seconds) * slots + seconds % DAY // calendar.step_seconds
 
 
-def folds(steps: np.ndarray, calendar: Calendar) -> np.ndarray:
-    """Deals the days, or the steps if those are longer, to the folds in turn."""
-    return calendar.seconds(steps) // max(DAY, calendar.step_seconds) % FOLDS
+def smoothing_kernel(calendar: Calendar | None) -> np.ndarray:
+    """Triangular weights over ten minutes either side of a step."""
+    radius = 0 if calendar is None else _SMOOTHING_SECONDS // calendar.step_seconds
+    return (radius + 1 - abs(np.arange(-radius, radius + 1))).astype(np.float32)
+
+
+def smoothed(values: np.ndarray, kernel: np.ndarray, axis: int) -> np.ndarray:
+    """The weighted mean of the values that are not NaN, wrapping around at the ends."""
+    total, weight = (
+        convolve1d(part, kernel, axis, np.float32, mode="wrap")
+        for part in (np.nan_to_num(values), ~np.isnan(values))
+    )
+    with np.errstate(invalid="ignore"):
+        return np.divide(total, weight, out=total)
 
 
 def _grid(calendar: Calendar | None) -> tuple[int, int]:
     return (1, 1) if calendar is None else (2, -(-DAY // calendar.step_seconds))
 
 
-def _fit_median(
-    series: np.ndarray, steps: np.ndarray, calendar: Calendar | None, out: np.ndarray
-) -> None:
-    # Line up the steps of each row of the table; -1 pads the shorter lines.
-    rows = table_rows(steps, calendar)
+def _steps_by_row(count: int, calendar: Calendar | None) -> np.ndarray:
+    """Lines up the steps of each row of the table; -1 pads the shorter lines."""
+    rows, grid = table_rows(np.arange(count), calendar), _grid(calendar)
     order = np.argsort(rows, kind="stable")
-    rank = np.arange(len(steps)) - np.searchsorted(rows[order], rows[order])
-    members = np.full((rank.max(initial=0) + 1, out.shape[0] * out.shape[1]), -1)
-    members[rank, rows[order]] = steps[order]
-    members = members.reshape(-1, *out.shape[:2])
-    for block in column_blocks(series):
-        out[:, :, block] = _nanmedian(take_rows(series[:, block], members))
+    rank = np.arange(count) - np.searchsorted(rows[order], rows[order])
+    members = np.full((rank.max(initial=0) + 1, grid[0] * grid[1]), -1)
+    members[rank, rows[order]] = order
+    return members.reshape(-1, *grid)
 
 
-def _nanmedian(values: np.ndarray) -> np.ndarray:
-    """``np.nanmedian(values, 0)``, which is many times slower and warns about empty slices."""
-    ordered = np.sort(values, 0)
-    count = (~np.isnan(ordered)).sum(0, keepdims=True)
-    low = np.take_along_axis(ordered, (count - 1).clip(0) // 2, 0)
-    return (low + np.take_along_axis(ordered, count // 2, 0))[0] / 2
+def _scale(values: np.ndarray) -> np.ndarray:
+    scale = step_noise(np.diff(values, axis=0))
+    return np.where(scale > 0, scale, np.fmax.reduce(abs(values)) / 20)
 
 
-def _smooth(table: np.ndarray, calendar: Calendar | None, out: np.ndarray) -> None:
-    radius = 0 if calendar is None else _SMOOTHING_SECONDS // calendar.step_seconds
-    kernel = radius + 1.0 - abs(np.arange(-radius, radius + 1))
-    for values, result in zip(table, out, strict=True):
-        total, weight = (
-            convolve1d(part, kernel, 0, np.float32, mode="wrap")
-            for part in (np.nan_to_num(values), ~np.isnan(values))
-        )
-        with np.errstate(invalid="ignore"):
-            result[:] = total / weight
+def _smooth(table: np.ndarray, calendar: Calendar | None) -> np.ndarray:
+    return np.stack([smoothed(kind, smoothing_kernel(calendar), 0) for kind in table])
 
 
 def _levels(table: np.ndarray) -> np.ndarray:
     """Each column's mean, or for an empty column the median of the others."""
     level = torch.from_numpy(table).nanmean((0, 1)).numpy()
-    return np.nan_to_num(np.where(np.isnan(level), _nanmedian(level), level))
+    return np.nan_to_num(np.where(np.isnan(level), nanmedian(level), level))
 
 
 def _fill_gaps(table: np.ndarray, level: np.ndarray) -> np.ndarray:

@@ -1,5 +1,5 @@
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from torch_geometric.data import Data
 
 from ..errors import InputError
 from ..series.storage import column_blocks
+from .declared import EDGE_SERIES
 
 
 def moments(series: np.ndarray) -> tuple[Tensor, Tensor]:
@@ -39,23 +40,31 @@ class Scaler:
     def __call__(self, data: Data) -> Data:
         data, keys = copy.copy(data), data.keys()
         mean, std = self._like(data.edge_flow)
-        for key in ("edge_flow", "edge_target", "edge_profile"):
-            if key in keys:
-                channels = data[key].size(-1)
-                data[key] = (data[key] - mean[:channels]).div_(std[:channels])
-        for key in ("edge_context", "edge_trend"):
-            if key in keys:  # differences of flows, which have no offset
+        for key in filter(keys.__contains__, EDGE_SERIES):
+            unit = EDGE_SERIES[key].unit
+            if unit == "flow":
+                data[key] = self.forward(data[key])
+            elif unit == "difference":
                 data[key] = data[key] / std
         if "covariate" in keys:
             centred = data.covariate - self.covariate_mean.to(mean, non_blocking=True)
             data.covariate = centred / self.covariate_std.to(mean, non_blocking=True)
         return data
 
+    def forward(self, values: Tensor) -> Tensor:
+        """Scales values ``[..., target channels]``."""
+        mean, std = (moment[: values.size(-1)] for moment in self._like(values))
+        return (values - mean).div_(std)
+
     def inverse(self, forecast: Tensor) -> Tensor:
         """Returns values ``[..., target channels]`` to real units."""
         mean, std = self._like(forecast)
         channels = forecast.size(-1)
         return forecast * std[:channels] + mean[:channels]
+
+    def uncentred(self) -> "Scaler":
+        """Leaves zero where it is; a shift would round away the smallest of very unequal flows."""
+        return replace(self, mean=torch.zeros_like(self.mean))
 
     def _like(self, values: Tensor) -> tuple[Tensor, Tensor]:
         device = values.device

@@ -1,21 +1,31 @@
 """Starting from earlier work: another run's weights, or this run's checkpoint."""
 
 import json
-import warnings
 import zlib
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from torch.nn import Module
 
 from ..data import FlowDataset
-from ..errors import InputError
+from ..errors import InputError, option
+from ..io.messages import notice
 from ..nn import STDEN
 from ..series.storage import column_blocks
-from .reference import Reference
+from .trained import Trained, load_weights
+from .training_data import TrainingData
 
 _PER_EDGE = "edge_embedding.weight"
+
+
+def is_outdated(run: Trained) -> bool:
+    """Whether a run has the default model of release 0.1, whose weights fit no later one."""
+    outdated = (run.training["model"] or {}).get("adaptive") is False
+    if outdated:
+        notice(f"The {option('init_from')} run has the model of release 0.1; training a new one.")
+    return outdated
 
 
 def resized(config: dict[str, Any], dataset: FlowDataset) -> STDEN:
@@ -24,14 +34,16 @@ def resized(config: dict[str, Any], dataset: FlowDataset) -> STDEN:
     return STDEN.from_config(config | sizes)
 
 
-def warm_start(model: STDEN, dataset: FlowDataset, weights: dict[str, Any], run: Reference) -> None:
+def warm_start(
+    model: Module, dataset: FlowDataset, weights: dict[str, Any], run: TrainingData
+) -> None:
     """Loads ``weights``, matching per-edge rows by id. New ids start at the mean row."""
     earlier = run.dataset
     for name in ("history", "horizon", "step", "channels", "targets"):
         if (old := getattr(earlier, name)) != (new := getattr(dataset, name)):
             raise InputError(
-                f"--init-from needs the same {name}: the run has {old}, and the data {new}. "
-                "Change it, or train from scratch."
+                f"{option('init_from')} needs the same {name}: the run has {old}, and the data "
+                f"{new}. Change it, or train from scratch."
             )
     rows = pd.Index(earlier.ids).get_indexer(dataset.ids)  # -1 picks the mean row
     state = {
@@ -44,21 +56,10 @@ def warm_start(model: STDEN, dataset: FlowDataset, weights: dict[str, Any], run:
     if dataset.time is not None and (test := dataset.windows("test")):
         trained_to = earlier.times([run.val.start + earlier.history - 1])[0].tz_localize(None)
         if dataset.time[test.start + dataset.history].tz_localize(None) <= trained_to:
-            warnings.warn(
-                f"The --init-from run was trained on data up to {trained_to}, which is in the "
-                "test part, so the test scores may look too good.",
-                stacklevel=4,
+            notice(
+                f"The {option('init_from')} run was trained on data up to {trained_to}, which is "
+                "in the test part, so the test scores may look too good."
             )
-
-
-def load_weights(model: STDEN, weights: dict[str, Any]) -> None:
-    try:
-        model.load_state_dict(weights)
-    except RuntimeError as error:
-        raise InputError(
-            "The run's weights need the same model, covariates and edge features as it had: "
-            f"{str(error).splitlines()[1].strip()[:200]}"
-        ) from error
 
 
 def identity(dataset: FlowDataset, **settings: Any) -> dict[str, Any]:
@@ -80,6 +81,7 @@ def check_identity(saved: dict[str, Any], ours: dict[str, Any], place: object) -
     for name, value in ours.items():
         if saved.get(name) != value:
             raise InputError(
-                f"{place} was started with {name} {saved.get(name)}, not {value}. --resume needs "
-                "the same data and settings; to go on with others, use --init-from."
+                f"{place} was started with {name} {saved.get(name)}, not {value}. "
+                f"{option('resume')} needs the same data and settings; to go on with others, use "
+                f"{option('init_from')}."
             )

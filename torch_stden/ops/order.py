@@ -17,4 +17,6 @@ def nanmedian(values: np.ndarray) -> np.ndarray:
 
 def _sorted(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The values in order, and the rank of the last that is not NaN."""
+    if not len(values):
+        values = np.full((1, *values.shape[1:]), np.nan, values.dtype)
     return np.sort(values, 0), ((~np.isnan(values)).sum(0, keepdims=True) - 1).clip(0)

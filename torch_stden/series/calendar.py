@@ -41,6 +41,13 @@ class Calendar:
             return self.start.value // 10**9 + steps * self.step_seconds
         return self.times(steps).tz_localize(None).as_unit("s").asi8.reshape(steps.shape)
 
+    def steps_at(self, seconds: np.ndarray) -> np.ndarray:
+        """The steps nearest to local wall-clock ``seconds``."""
+        steps = np.zeros_like(seconds)
+        for _ in range(1 if self.start.tz is None else 2):  # the second mends a change of clocks
+            steps += (seconds - self.seconds(steps) + self.step_seconds // 2) // self.step_seconds
+        return steps
+
     def is_holiday(self, seconds: np.ndarray) -> np.ndarray:
         return np.isin(seconds // DAY, self.holidays)
 

@@ -12,9 +12,9 @@ class Covariates:
     Times that no row covers are missing.
     """
 
-    def __init__(self, table: pd.DataFrame | None, calendar: Calendar) -> None:
-        self.calendar = calendar
-        self.size = int(len(calendar.holidays) > 0)
+    def __init__(self, table: pd.DataFrame | None, calendar: Calendar, holiday_flag: bool) -> None:
+        self.calendar, self.holiday_flag = calendar, holiday_flag
+        self.size = int(holiday_flag)
         self.values: np.ndarray | None = None
         if table is None:
             return
@@ -45,6 +45,6 @@ class Covariates:
             row = np.searchsorted(self.starts.asi8, when, side="right") - 1
             covered = (row >= 0) & (when - self.starts.asi8[row] < self.span)
             parts.append(np.where(covered[..., None], self.values[row], np.nan))
-        if len(self.calendar.holidays):
+        if self.holiday_flag:
             parts.append(self.calendar.is_holiday(seconds)[..., None])
         return np.concatenate(parts, -1, dtype=np.float32)

@@ -27,9 +27,13 @@ def as_series(flow: Any) -> np.ndarray:
     return series if series.ndim == 3 else series[..., None]
 
 
+def fits_in_memory(shape: tuple[int, ...]) -> bool:
+    return math.prod(shape) <= _MOST_VALUES_IN_MEMORY
+
+
 def scratch(shape: tuple[int, ...]) -> np.ndarray:
     """An unfilled float32 array; above a gigabyte, it is kept in a temporary file."""
-    if math.prod(shape) <= _MOST_VALUES_IN_MEMORY:
+    if fits_in_memory(shape):
         return np.empty(shape, np.float32)
     with tempfile.TemporaryFile() as file:
         return np.memmap(file, np.float32, "w+", shape=shape)

@@ -3,12 +3,12 @@
 from typing import TYPE_CHECKING, Any
 
 from ..evaluation.summary import summarize
-from .recipe import Recipe
+from .recipe import PublishedRecipe, Recipe
 
 if TYPE_CHECKING:
     from ..evaluation.metrics import ForecastErrors
 
-__all__ = ["ForecastErrors", "Recipe", "summarize"]
+__all__ = ["ForecastErrors", "PublishedRecipe", "Recipe", "summarize"]
 
 
 def __getattr__(name: str) -> Any:

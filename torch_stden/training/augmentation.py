@@ -7,70 +7,101 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from ..data import Scaler
 from ..errors import InputError
+from ..features.declared import CONTEXTS
+from ..ops.missing import nanmean
 
-_DIVERTED = 0.03
-_LARGEST_FACTOR = 2.5
-_FARTHEST_ZERO = 3  # in standard deviations; or a level such as 1000 ± 1 would swamp the loss
+_DIVERTED_EDGES, _DIVERTED_WINDOWS, _STRANGE_WINDOWS = 0.03, 0.03, 0.04
+_FARTHEST_ZERO = 30  # in a series' scale; or a level such as 1000 ± 1 would swamp the loss
+_OF_ONE_KIND = [
+    list(CONTEXTS).index(name) for name in ("week before", "same weekday", "last three")
+]
 
 
-def disrupt(batch: Data, scaler: Scaler, share: float) -> Data:
-    """Applies :func:`divert_flows`, and then :func:`remove_inputs` to a ``share`` of windows."""
+def disrupt(batch: Data, share: float) -> Data:
+    """Applies all three disruptions; a ``share`` of the windows lose inputs."""
     if batch.edge_flow.dim() != 4:
         raise InputError("'masking' needs a static batch, as WindowLoader yields; or set it to 0")
-    return remove_inputs(divert_flows(batch, scaler), share)
+    if "edge_scale" in batch:
+        batch = divert_flows(mislead_profile(batch))
+    return remove_inputs(batch, share)
 
 
-def divert_flows(batch: Data, scaler: Scaler) -> Data:
-    """Imitates closures and detours, so that a model follows an edge that has left its profile.
+def divert_flows(batch: Data) -> Data:
+    """Imitates closures, detours and growth, so that a model follows a lasting change.
 
-    In every window, 3% of the edges have their past and future flows multiplied by a factor from
-    0 to 2.5. Half of those were like that a day before, and a fifth a week before.
+    In every window, 3% of the edges have their flows multiplied by a factor from 0 to 4, as do
+    all edges in 3% of the windows, by 0.5 to 1.7. The change is hours to weeks old.
     """
     batch, flow = copy.copy(batch), batch.edge_flow
     chosen, size, age = torch.rand(3, *flow.shape[:2], 1, 1, device=flow.device)
-    change = (chosen < _DIVERTED) * (_LARGEST_FACTOR * size**2 - 1)
-    level = (scaler.mean / scaler.std).clamp(-_FARTHEST_ZERO, _FARTHEST_ZERO)
-    level = level.to(flow.device, non_blocking=True)
-
-    def scale(key: str, base: Tensor, change: Tensor) -> None:
-        batch[key] = (batch[key] + base).mul_(change).add_(batch[key])
-
+    together, common_size, common_age = torch.rand(3, len(flow), 1, 1, 1, device=flow.device)
+    together = together < _DIVERTED_WINDOWS
+    change = (chosen < _DIVERTED_EDGES) * (4 * (size - 0.15).clamp(min=0) ** 2 / 0.85**2 - 1)
+    change = change.where(~together, 1.2 * common_size - 0.5)
+    days = 0.25 * 64 ** age.where(~together, common_age)
+    usual, scale = batch.edge_profile - batch.edge_zero, batch.edge_scale
+    change = change * (_FARTHEST_ZERO * scale[:, :, :1] / scale[:, :, 2:]).nan_to_num(1).clamp(
+        max=1
+    )
     for key in ("edge_flow", "edge_target"):
-        scale(key, level[: batch[key].size(-1)], change)
-    if "edge_profile" not in batch:
-        return batch
-    usual = batch.edge_profile + level
-    if "edge_trend" in batch:
-        scale("edge_trend", usual[:, :, : flow.size(2)].mean(2, keepdim=True), change)
+        channels = slice(batch[key].size(-1))
+        moved = batch[key] - batch.edge_zero[..., channels]
+        batch[key] = torch.addcmul(batch[key], moved, change[..., channels])
+    shift = (batch.edge_trend + scale[:, :, 2:]) * change * days.clamp(max=1)
+    batch.edge_trend = batch.edge_trend + shift
+    unrest = scale[:, :, 1:2].hypot(shift)
+    batch.edge_scale = torch.cat([scale[:, :, :1], unrest, scale[:, :, 2:]], 2)
     if "edge_context" in batch:
-        lasted = [change * (age < 0.5), change * (age < 0.2)][: batch.edge_context.size(2)]
-        scale("edge_context", usual.unsqueeze(2), torch.stack(lasted, 2))
+        delay = flow.new_tensor(list(CONTEXTS.values())[: batch.edge_context.size(2)])
+        shown = (2 * (days / delay.unsqueeze(1)).log()).sigmoid() * change
+        context = batch.edge_context
+        batch.edge_context = context.addcmul(context + usual.unsqueeze(2), shown.unsqueeze(3))
+    return batch
+
+
+def mislead_profile(batch: Data) -> Data:
+    """Imitates a kind of day that has not been seen: its profile is partly another window's."""
+    if "edge_context" not in batch or batch.edge_context.size(2) < len(CONTEXTS):
+        return batch
+    batch, profile = copy.copy(batch), batch.edge_profile
+    strange, share = torch.rand(2, len(profile), 1, 1, 1, device=profile.device)
+    strange = strange < _STRANGE_WINDOWS
+    shift = (profile.roll(1, 0) - profile) * (0.7 * share * strange)
+    before = shift[:, :, : batch.edge_flow.size(2)].mean(2, keepdim=True)
+    batch.edge_profile, batch.edge_trend = profile + shift, batch.edge_trend - before
+    scale, unrest, lately = batch.edge_scale.split(1, 2)
+    batch.edge_scale = torch.cat([scale, unrest.hypot(before), (lately + before).abs()], 2)
+    lost = strange.new_zeros(len(profile), 1, len(CONTEXTS), 1, 1)
+    lost[:, :, _OF_ONE_KIND] = strange.unsqueeze(2)
+    batch.edge_context = _without(batch.edge_context, lost)
     return batch
 
 
 def remove_inputs(batch: Data, share: float) -> Data:
-    """Imitates outages, so that a model learns to forecast through them.
+    """Imitates outages and short feeds, so that a model learns to forecast through them.
 
-    A ``share`` of the windows lose up to half of their inputs. In every window, 4% of the edges
-    lose their history. Half of those, and a tenth of the windows, lose the longer past.
+    A ``share`` of the windows lose up to half of their history. In every window, 4% of the edges
+    lose it all. Half of those, and one window in twenty, lose the longer past, and each context is
+    lost one time in twenty.
     """
-    batch = copy.copy(batch)
-    windows, edges = batch.edge_flow.shape[:2]
-    draw = partial(torch.rand, device=batch.edge_flow.device)
-    rate = (draw(windows, 1) < share) * draw(windows, 1) / 2
-    outage = draw(windows, edges)
-    no_past = ((outage < 0.02) | (draw(windows, 1) < 0.1)).float()
-    rates = {
-        "edge_flow": rate + (outage < 0.04),
-        "edge_context": rate + no_past,
-        "edge_trend": no_past,
-    }
-    for key in filter(batch.__contains__, rates):
-        values = batch[key].movedim(1, -2)  # as the loader lays it out in memory
-        # All windows share one draw per value, which is far cheaper than one each.
-        threshold = rates[key].view(windows, *[1] * (values.dim() - 3), edges, 1)
-        lost = draw(*values.shape[1:-1], 1) < threshold
-        batch[key] = values.masked_fill(lost, torch.nan).movedim(-2, 1)
+    batch, flow = copy.copy(batch), batch.edge_flow
+    windows, edges, history, _ = flow.shape
+    draw = partial(torch.rand, device=flow.device)
+    rate = (draw(windows, 1, 1, 1) < share) * draw(windows, 1, 1, 1) / 2
+    outage = draw(windows, edges, 1, 1)
+    lost = draw(windows, history, edges, 1).transpose(1, 2) < rate + (outage < 0.04)
+    batch.edge_flow = _without(flow, lost)
+    no_past = (outage < 0.02) | (draw(windows, 1, 1, 1) < 0.05)
+    if "edge_trend" in batch and "edge_profile" in batch:
+        short = nanmean(batch.edge_flow - batch.edge_profile[:, :, :history], 2).unsqueeze(2)
+        batch.edge_trend = short.where(no_past, batch.edge_trend)
+    if "edge_context" in batch:
+        lost = draw(windows, batch.edge_context.size(2), edges, 1, 1).transpose(1, 2) < 0.05
+        batch.edge_context = _without(batch.edge_context, lost | no_past.unsqueeze(2))
     return batch
+
+
+def _without(values: Tensor, lost: Tensor) -> Tensor:
+    """Adding keeps the memory layout, and is faster than filling."""
+    return values + values.new_zeros(()).where(~lost, torch.nan)

@@ -1,6 +1,7 @@
 import math
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,15 @@ from torch.nn.parameter import is_lazy
 from tqdm import tqdm
 
 from ..data import FlowDataset, StaticBatch
-from ..evaluation.batching import inference_batch
-from ..evaluation.metrics import ForecastErrors
+from ..evaluation.batching import inference_batch, spread_out
 from ..evaluation.predictor import Predictor
 from ..io import atomic_path
 from ..loader import PatchLoader, WindowLoader
 from ..nn import SolverError
-from .recipe import Recipe
+from .recipe import Loss, Recipe
+
+_VALIDATION_VALUES = 2**20
+_SLOWEST_AVERAGE = 0.02
 
 
 class ForecastModule(LightningModule):
@@ -33,6 +36,8 @@ class ForecastModule(LightningModule):
         predictor: The model, with its scaling and clipping.
         dataset: Its training and validation windows are used.
         recipe: The loss, optimiser and limits.
+        fitted: The same data with its profile fixed, as forecasts will see it, for validation.
+        criterion: Replaces the recipe's MAE.
         seed: Fixes the order of the windows and all noise.
         patches: ``patch_edges`` and ``halo``, to train on subgraphs.
         checkpoint: The file to write after each epoch.
@@ -46,6 +51,8 @@ class ForecastModule(LightningModule):
         dataset: FlowDataset,
         recipe: Recipe,
         *,
+        fitted: FlowDataset,
+        criterion: Loss | None = None,
         seed: int = 0,
         patches: dict[str, Any] | None = None,
         checkpoint: Path | None = None,
@@ -56,11 +63,13 @@ class ForecastModule(LightningModule):
         self.model, self.predictor = predictor.model, predictor
         self.dataset, self.recipe, self.seed, self.patches = dataset, recipe, seed, patches
         self.checkpoint, self.identity, self.verbose = checkpoint, identity, verbose
-        self.errors = ForecastErrors(len(dataset.observed), dataset.horizon, len(dataset.targets))
+        self.fitted, self._epochs = fitted, recipe.epochs or 1
+        self._average: list[Tensor] = []
+        self.loss = partial(recipe.loss, floor=predictor.floor, criterion=criterion)
         self.history: list[dict[str, float]] = []
         self.best: dict[str, Any] = {"val_mae": math.inf, "epoch": 0, "weights": None}
         if any(map(is_lazy, self.model.parameters())):
-            predictor(dataset.batch([0]))
+            predictor.outlook(dataset.batch([0]))
         self.failure: str | None = None
 
     def get_extra_state(self) -> dict[str, Any]:
@@ -69,30 +78,37 @@ class ForecastModule(LightningModule):
     def set_extra_state(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
 
+    def on_fit_start(self) -> None:
+        for logger in self.loggers:
+            logger.log_hyperparams(self.identity or {})
+
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["identity"] = self.identity
 
     def train_dataloader(self) -> WindowLoader:
         kind: Any = PatchLoader if self.patches else WindowLoader
-        options = {"batch_size": self.recipe.batch_size, "seed": self.seed}
+        options: dict[str, Any] = {"batch_size": self.recipe.batch_size, "seed": self.seed}
+        options["steps"] = self.recipe.epoch_steps
         options |= self.patches or {"shuffle": True}
         self.loader = kind(self.dataset, self.dataset.windows("train"), **options, **self._process)
         self.loader.set_epoch(len(self.history))
         return self.loader
 
     def val_dataloader(self) -> WindowLoader:
-        size = inference_batch(self.dataset)
-        return WindowLoader(self.dataset, self.dataset.windows("val"), size, **self._process)
+        data = self.fitted
+        most = _VALIDATION_VALUES // (len(data.observed) * data.horizon)
+        windows = spread_out(data.windows("val"), max(most, 4))
+        return WindowLoader(data, windows, inference_batch(data), **self._process)
 
     @property
     def _process(self) -> dict[str, Any]:
         return {"rank": self.global_rank, "world_size": self.trainer.world_size}
 
     def transfer_batch_to_device(self, batch: Any, device: Any, dataloader_idx: int) -> Any:
-        return self.predictor.move(batch, device)
+        return self.predictor.move(batch, device) if self.training else batch
 
     def configure_optimizers(self) -> Any:
-        steps = math.ceil(self.trainer.estimated_stepping_batches / self.recipe.epochs)
+        steps = math.ceil(self.trainer.estimated_stepping_batches / self._epochs)
         optimizer, scheduler = self.recipe.optimizer(self.model, steps)
         return [optimizer], [{"scheduler": scheduler, "interval": "step"}]
 
@@ -114,7 +130,7 @@ class ForecastModule(LightningModule):
         loss, scaler = None, self.predictor.scaler
         if len(batch.window) and not self.failure:
             try:
-                loss = self.recipe.loss(self.model, scaler(batch), scaler)
+                loss = self.loss(self.model, scaler(batch), scaler)
             except SolverError as error:
                 self.failure = str(error)
         if loss is None:
@@ -131,21 +147,40 @@ class ForecastModule(LightningModule):
         self._steps += 1
         return loss
 
+    @torch.no_grad()
+    def on_train_batch_end(self, *_: Any) -> None:
+        if not self.recipe.averages_weights:
+            return
+        weights = list(self.model.parameters())
+        self._average = self._average or [weight.clone() for weight in weights]
+        rate = min(max(4 / len(self.loader), _SLOWEST_AVERAGE), 1)
+        for average, weight in zip(self._average, weights, strict=True):
+            average.lerp_(weight, rate)
+
+    @torch.no_grad()
+    def on_validation_start(self) -> None:
+        """Goes on from the average of the last steps, whose error is lower and steadier."""
+        for average, weight in zip(self._average, self.model.parameters(), strict=False):
+            weight.copy_(average)
+        self._average = []
+        self._errors = torch.zeros(2, len(self.dataset.targets), device=self.device)
+
     def validation_step(self, batch: StaticBatch, index: int) -> None:
         forecast = torch.full_like(batch.edge_target, math.nan)
         if len(forecast) and not self.failure:
             try:
-                forecast = self.predictor(batch).mean
+                forecast = self.predictor.outlook(batch).median
             except SolverError as error:
                 self.failure = str(error)
-        self.errors.update(forecast, batch.edge_target)
+        observed = ~batch.edge_target.isnan()
+        errors = (forecast - batch.edge_target).abs().where(observed, 0)
+        self._errors += torch.stack([errors, observed]).sum((1, 2, 3)).to(self.device)
 
     def on_validation_epoch_end(self) -> None:
-        seen = self.errors.compute()["overall"]
-        self.errors.reset()
+        total, count = self.trainer.strategy.reduce(self._errors, reduce_op="sum").cpu()
         # Each target counts alike, in the units of the first.
         scale = self.predictor.scaler.std[: len(self.dataset.targets)]
-        self._val_mae = (seen["mae"].cpu() * scale[0] / scale).mean().item()
+        self._val_mae = (total / count * scale[0] / scale).mean().item()
         self.log("val_mae", self._val_mae, prog_bar=True, batch_size=1)
         if not math.isfinite(self._val_mae):
             self.failure = self.failure or "the validation error is not finite"
@@ -158,6 +193,7 @@ class ForecastModule(LightningModule):
         loss = float(self.trainer.strategy.reduce(self._loss, reduce_op="mean")) / self._steps
         if not math.isfinite(loss):
             self.failure = self.failure or "the training loss is not finite"
+        self.log("train_loss", loss)
         row = {"epoch": len(self.history) + 1, "train_loss": loss, "val_mae": self._val_mae}
         self.history.append({**row, "seconds": time.perf_counter() - self._started})
         self.loader.set_epoch(len(self.history))
@@ -168,14 +204,14 @@ class ForecastModule(LightningModule):
             line = (
                 "epoch {epoch:>3}/{}  loss {train_loss:.4g}  val MAE {val_mae:.4g}  {seconds:.1f} s"
             )
-            tqdm.write(line.format(self.recipe.epochs, **self.history[-1]), file=sys.stderr)
+            tqdm.write(line.format(self._epochs, **self.history[-1]), file=sys.stderr)
 
     @property
     def finished(self) -> bool:
         """Whether training has diverged, run out of patience or done all its epochs."""
         done = len(self.history)
         waited = done - self.best["epoch"]
-        return bool(self.failure) or done >= self.recipe.epochs or waited >= self.recipe.patience
+        return bool(self.failure) or done >= self._epochs or waited >= self.recipe.patience
 
     def _write_checkpoint(self, path: Path) -> None:
         if not self.trainer.is_global_zero:

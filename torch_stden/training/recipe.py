@@ -1,138 +1,206 @@
-"""How each model is trained: optimiser, schedule, augmentation and loss."""
+"""How each model is trained: length, optimiser, schedule, augmentation and loss."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from numbers import Integral, Real
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
+from torch.nn import Embedding, Module
 from torch.optim.lr_scheduler import LambdaLR, LRScheduler
 from torch_geometric.data import Data
 
-from ..data import Scaler, StaticBatch
-from ..errors import InputError
-from ..nn import STDEN
+from ..data import Scaler
+from ..errors import InputError, option
+from ..evaluation.predictor import decode
 from ..nn.kernels.dense import varying_shapes
 from ..nn.models.results import QUANTILES
 from ..ops.missing import zero_filled
 from .augmentation import disrupt
+from .muon import MuonAdamW
+
+Loss = Callable[[Tensor, Tensor], Tensor]
 
 _WARM_UP = 0.1
 _MILESTONES = (20, 30, 40, 50)
 _INTERVAL_WEIGHT = 0.2
+_MUON_LR, _MUON_SIZE = 2.5, 16
 # The ODE sees many edges at once, enough to recognise a training window, so it is held back.
 _FIELD_LR, _FIELD_DECAY = 0.3, 10
-_PIECE_ROWS = 2**15  # windows times edges
+_MOST_WEIGHT = 4  # a large series counts at most this many times as much as the middle one
+_STEP_ROWS, _MOST_WINDOWS = 2560, 64  # a row is one series in one window
+_EPOCHS, _FEWEST_STEPS, _MOST_STEPS, _MOST_ROWS = 10, 200, 4000, 2**24
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """Training settings. The defaults are those of the default model.
+    """Training settings, for the default model and for any module of your own.
 
     Args:
-        epochs: The most passes over the training windows.
-        batch_size: Windows per step and process.
-        lr: The highest learning rate. Unless ``published``, the ODE gets 0.3 times this.
-        weight_decay: AdamW's weight decay. Unless ``published``, the ODE gets ten times this.
+        epochs: The most passes over the training windows. By default, there are ten epochs, of a
+            length that grows with the square root of the data.
+        batch_size: Windows per step and process. By default, those with about 2,500 series.
+        lr: The highest learning rate of AdamW. The ODE gets 0.3 times this, and matrices of 16 or
+            more rows and columns take Muon's steps, at 2.5 times this.
+        weight_decay: The decoupled weight decay. The ODE gets ten times this.
         clip: The largest gradient norm.
         patience: Epochs without a better validation MAE before training stops.
         masking: The share of training windows from which inputs are removed at random. Unless
-            it is 0, closures and detours are imitated too.
-        published: Whether to use the paper's optimiser, schedule and loss.
+            it is 0, closures, detours and unseen kinds of day are imitated too.
+        epoch_steps: The steps in an epoch, if that is not one pass.
     """
 
-    epochs: int = 12
-    batch_size: int = 32
+    epochs: int | None = None
+    batch_size: int | None = None
     lr: float = 0.008
     weight_decay: float = 0.1
     clip: float = 1.0
-    patience: int = 20
+    patience: int = 5
     masking: float = 0.4
-    published: bool = False
+    epoch_steps: int | None = None
+
+    averages_weights: ClassVar[bool] = True  # over the end of each epoch
+    row_bytes: ClassVar[float] = 8e3  # the memory that a step takes for one edge and window
 
     def __post_init__(self) -> None:
-        for name in ("epochs", "batch_size", "lr", "patience"):
-            if not getattr(self, name) > 0:
-                raise InputError(f"'{name}' must be positive (got {getattr(self, name)!r})")
+        for field in fields(self):
+            value, whole = getattr(self, field.name), field.type is not float
+            if value is None and field.default is None:
+                continue
+            if not isinstance(value, Integral if whole else Real):
+                kind = "a whole number" if whole else "a number"
+                raise InputError(f"{option(field.name)} must be {kind} (got {value!r}).")
+            if (whole or field.name == "lr") and not value > 0:
+                raise InputError(f"{option(field.name)} must be positive (got {value!r}).")
+            object.__setattr__(self, field.name, int(value) if whole else float(value))
 
-    @classmethod
-    def for_model(cls, model: STDEN, **overrides: Any) -> "Recipe":
+    @staticmethod
+    def for_model(model: Module, **overrides: Any) -> "Recipe":
         """The recipe that suits ``model``, with ``overrides`` applied."""
-        names = [field.name for field in fields(cls)]
+        names = [field.name for field in fields(Recipe)]
         for name in overrides.keys() - names:
             raise InputError(f"there is no training setting {name!r}; there are {names}")
-        recipe = cls()
-        if model.is_published:
-            recipe = cls(100, 32, lr=0.01, weight_decay=0, clip=5, masking=0, published=True)
-        return replace(recipe, **overrides)
+        is_published = getattr(model, "preset", None) == "published"
+        return (PublishedRecipe if is_published else Recipe)(**overrides)
+
+    def sized_for(self, windows: int, series: int, patch: int) -> "Recipe":
+        """Settles the batch size and length, for steps that each see ``patch`` of the series."""
+        size = self.batch_size or min(max(round(_STEP_ROWS / patch), 2), _MOST_WINDOWS)
+        if self.epochs is not None:
+            return replace(self, batch_size=size)
+        steps = min(1.5 * math.sqrt(windows * series), _MOST_STEPS, _MOST_ROWS / (size * patch))
+        length = self.epoch_steps or math.ceil(max(steps, _FEWEST_STEPS) / _EPOCHS)
+        return replace(self, batch_size=size, epochs=_EPOCHS, epoch_steps=length)
 
     def optimizer(
-        self, model: STDEN, steps_per_epoch: int
+        self, model: Module, steps_per_epoch: int
     ) -> tuple[torch.optim.Optimizer, LRScheduler]:
         """The optimiser, and a scheduler to step after every batch."""
-        # Decay would raise a scalar such as the logarithm of the continuity equation's rate.
-        field = [] if self.published else [p for p in model.ode.parameters() if p.dim()]
-        others = [p for p in model.parameters() if all(p is not own for own in field)]
-        held_back = {"lr": _FIELD_LR * self.lr, "weight_decay": _FIELD_DECAY * self.weight_decay}
-        groups: list[dict[str, Any]] = [{"params": others}, {"params": field, **held_back}]
-        optimizer = torch.optim.AdamW(
-            groups,
-            self.lr,
-            eps=1e-3 if self.published else 1e-8,
-            weight_decay=self.weight_decay,
-            fused=True,
+        tables = {module.weight for module in model.modules() if isinstance(module, Embedding)}
+        groups: list[dict[str, Any]] = [
+            {"params": []},
+            {"params": [], "muon": _MUON_LR},
+            {
+                "params": [],
+                "lr": _FIELD_LR * self.lr,
+                "weight_decay": _FIELD_DECAY * self.weight_decay,
+            },
+        ]
+        for name, weight in model.named_parameters():
+            is_matrix = weight.dim() == 2 and min(weight.shape) >= _MUON_SIZE
+            # Decay would raise a scalar such as the logarithm of the continuity equation's rate.
+            is_field = name.startswith("ode.") and weight.dim() > 0
+            groups[2 if is_field else is_matrix and weight not in tables]["params"].append(weight)
+        optimizer = MuonAdamW(
+            groups, self.lr, (0.9, 0.99), weight_decay=self.weight_decay, fused=True
         )
 
         def factor(step: int) -> float:
-            if self.published:
-                return 0.1 ** sum(step // steps_per_epoch >= epoch for epoch in _MILESTONES)
-            done = (step + 1) / (self.epochs * steps_per_epoch + 1)
+            done = (step + 1) / ((self.epochs or _EPOCHS) * steps_per_epoch + 1)
             return max(min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP)), 0)
 
         return optimizer, LambdaLR(optimizer, factor)
 
-    def loss(self, model: STDEN, batch: Data, scaler: Scaler) -> Tensor:
-        """The masked MAE of a scaled batch, plus the pinball loss of the model's interval.
+    def loss(
+        self,
+        model: Module,
+        batch: Data,
+        scaler: Scaler,
+        floor: Tensor | None = None,
+        criterion: Loss | None = None,
+    ) -> Tensor:
+        """The weighted MAE of a scaled batch, plus the pinball loss of the model's interval.
 
-        On a CPU, a large static batch is differentiated a few windows at a time. The gradient is
-        the same, and its tensors stay small enough for the allocator to reuse.
+        Args:
+            model: Maps the batch to flows.
+            batch: A static batch, as ``scaler`` returned it.
+            scaler: Converts to real units.
+            floor: The least possible value of each target, at which forecasts will be clipped.
+            criterion: Replaces the MAE. It gets the forecasts and the observed targets.
         """
-        batch = disrupt(batch, scaler, self.masking) if self.masking else batch
-        count = zero_filled(batch.edge_target)[1].sum().clamp(min=1)
-        pieces = [batch]
-        if isinstance(batch, StaticBatch) and count.is_cpu and torch.is_grad_enabled():
-            pieces = batch.split(max(_PIECE_ROWS // batch.edge_target.size(1), 1))
-        losses = (self._total(model, piece, scaler) / count for piece in pieces)
-        return next(losses) if len(pieces) == 1 else _accumulate(losses, model)
-
-    def _total(self, model: STDEN, batch: Data, scaler: Scaler) -> Tensor:
+        batch = disrupt(batch, self.masking) if self.masking else batch
         with varying_shapes("edge_seed" in batch):  # a sampled subgraph
-            flow, widths = model.decode(batch)
+            flow, widths = decode(model, batch)
         # The copy takes the forecast's memory layout, which speeds up all that follows.
         target = torch.empty_like(flow, dtype=batch.edge_target.dtype).copy_(batch.edge_target)
         target, observed = zero_filled(target)
-        error = target - flow
-        loss = error.abs()
-        if self.published:  # in real units, which matters beside Adam's large eps
-            loss = loss * scaler.std[: flow.size(-1)].to(flow.device, non_blocking=True)
+        weight = observed * self._weights(batch, scaler) / observed.sum().clamp(min=1)
+        error = clipped = target - flow
+        if floor is not None:
+            room = target - scaler.forward(floor.to(target))
+            clipped = error.minimum(room)
+            error = error.where(room > 0, clipped)
+        if criterion is None:
+            loss = (error.abs() * weight).sum()
+        else:
+            pair = (scaler.inverse(values)[observed > 0] for values in (flow, target))
+            loss = criterion(*pair).mean() if observed.any() else 0 * flow.sum()
         if widths is not None:
             # The interval fits around the forecast, and does not move it.
-            (below, above), error = widths.unbind(), error.detach()
+            (below, above), error = widths.unbind(), clipped.detach()
             outside = (error - above).relu() + (-error - below).relu()
             pinball = torch.add(outside, below + above, alpha=QUANTILES[0])
-            loss = torch.add(loss, pinball, alpha=_INTERVAL_WEIGHT)
-        return (loss * observed).sum()
+            loss = loss + _INTERVAL_WEIGHT * (pinball * weight).sum()
+        return loss
+
+    def _weights(self, batch: Data, scaler: Scaler) -> Tensor | float:
+        """Errors count in real units, but no series dwarfs the rest or vanishes beside it."""
+        if "edge_scale" not in batch:
+            return 1.0
+        scale = batch.edge_scale[..., :1, : batch.edge_target.size(-1)]
+        middle = scale.flatten(0, -2).nanmedian(0).values
+        return ((scale / middle).clamp(1 / _MOST_WEIGHT, _MOST_WEIGHT) / scale).nan_to_num()
 
 
-def _accumulate(losses: Iterator[Tensor], model: STDEN) -> Tensor:
-    """The sum of ``losses``, with its gradient, freeing each one's graph before making the next."""
-    weights = [weight for weight in model.parameters() if weight.requires_grad]
-    total, gradients = torch.zeros(()), [torch.zeros_like(weight) for weight in weights]
-    for loss in losses:
-        with torch.autocast("cpu", enabled=False):
-            parts = torch.autograd.grad(loss, weights, materialize_grads=True)
-        for gradient, part in zip(gradients, parts, strict=True):
-            gradient += part
-        total = total + loss.detach()
-    link = torch.stack([(w * g).sum() for w, g in zip(weights, gradients, strict=True)]).sum()
-    return total + (link - link.detach())
+@dataclass(frozen=True)
+class PublishedRecipe(Recipe):
+    """The paper's training: Adam, a tenth of the rate at epochs 20 to 50, and the plain MAE."""
+
+    epochs: int | None = 100
+    batch_size: int | None = 32
+    lr: float = 0.01
+    weight_decay: float = 0
+    clip: float = 5
+    patience: int = 20
+    masking: float = 0
+
+    averages_weights = False
+    row_bytes = 20e3
+
+    def optimizer(
+        self, model: Module, steps_per_epoch: int
+    ) -> tuple[torch.optim.Optimizer, LRScheduler]:
+        options: dict[str, Any] = {"eps": 1e-3, "weight_decay": self.weight_decay, "fused": True}
+        optimizer = torch.optim.AdamW(model.parameters(), self.lr, **options)
+
+        def factor(step: int) -> float:
+            return 0.1 ** sum(step // steps_per_epoch >= epoch for epoch in _MILESTONES)
+
+        return optimizer, LambdaLR(optimizer, factor)
+
+    def _weights(self, batch: Data, scaler: Scaler) -> Tensor:
+        """Real units, which matter beside Adam's large eps."""
+        target = batch.edge_target
+        return scaler.std[: target.size(-1)].to(target.device, non_blocking=True)

@@ -32,6 +32,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "latent_dim": 16,
         "hidden_dim": 64,
         "embedding_dropout": 0.3,
+        "adaptive": True,
         "gen_dim": 16,
         "gcn_step": 2,
         "n_traj_samples": 1,
@@ -94,7 +95,7 @@ def make_ode(config: dict[str, Any], func: Module | None) -> GraphODE:
 def make_encoder(config: dict[str, Any], drive_dim: int) -> Module:
     if config["preset"] == "published":
         return GRUEncoder(**_pick(config, "input_dim latent_dim rnn_units"), drive_dim=drive_dim)
-    sizes = "history horizon input_dim latent_dim hidden_dim embedding_dropout"
+    sizes = "history horizon input_dim latent_dim hidden_dim embedding_dropout adaptive"
     inputs = "num_edges edge_dim covariate_dim context_dim"
     return DeviationEncoder(**_pick(config, f"{sizes} {inputs}"), drive_dim=drive_dim)
 
@@ -103,5 +104,5 @@ def make_decoder(config: dict[str, Any]) -> Module:
     if config["preset"] == "published":
         return GradientDecoder(config["output_dim"])
     return ConductanceDecoder(
-        **_pick(config, "horizon output_dim latent_dim hidden_dim context_dim")
+        **_pick(config, "history horizon output_dim latent_dim hidden_dim context_dim adaptive")
     )

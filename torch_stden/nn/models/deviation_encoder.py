@@ -9,12 +9,13 @@ from ...errors import InputError
 from ...ops.checks import may_read
 from ...series.calendar import DAY
 from ..kernels.linear import Linear
-from .edge_features import EdgeState, edge_features
+from .edge_features import EdgeFeatures, EdgeState, binned
 from .mlp import MLP
 from .results import Encoding
 from .validation import require
 
 _HARMONICS = 4
+_COVARIATE_BINS = 36
 
 
 class DeviationEncoder(Module):
@@ -38,16 +39,17 @@ class DeviationEncoder(Module):
         covariate_dim: int = 0,
         context_dim: int = 0,
         embedding_dropout: float = 0.3,
+        adaptive: bool = True,
         drive_dim: int = 0,
     ) -> None:
         super().__init__()
-        self.history, self.span, self.input_dim = history, history + horizon, input_dim
-        self.context_dim, self.covariate_dim = context_dim, covariate_dim
+        self.features = EdgeFeatures(history, horizon, context_dim, adaptive)
+        self.span, self.input_dim, self.covariate_dim = history + horizon, input_dim, covariate_dim
+        self.covariate_bins = min(self.span, _COVARIATE_BINS) if adaptive else self.span
         self.embedding_dropout, self.sizes = embedding_dropout, [latent_dim, drive_dim]
-        per_channel = 2 * history + self.span + context_dim * (self.span + 1) + 1
-        self.series = Linear(per_channel * input_dim, hidden_dim)
+        self.series = Linear(self.features.count * input_dim, hidden_dim)
         self.calendar = Linear(
-            7 + 2 * _HARMONICS + self.span * covariate_dim, hidden_dim, bias=False
+            7 + 2 * _HARMONICS + self.covariate_bins * covariate_dim, hidden_dim, bias=False
         )
         self.static = Linear(edge_dim, hidden_dim, bias=False) if edge_dim else None
         self.edge_embedding = None if num_edges is None else Embedding(num_edges, hidden_dim)
@@ -60,15 +62,13 @@ class DeviationEncoder(Module):
             if layer is not None:
                 layer.reset_parameters()
         # An input that a short series never shows in training then stays without effect.
-        torch.nn.init.zeros_(
-            self.series.weight[:, (2 * self.history + self.span) * self.input_dim :]
-        )
+        torch.nn.init.zeros_(self.series.weight[:, self.features.always_given * self.input_dim :])
         torch.nn.init.zeros_(self.calendar.weight)
         if self.edge_embedding is not None:
             torch.nn.init.normal_(self.edge_embedding.weight, std=0.05)
 
     def forward(self, data: Data) -> Encoding:
-        features, guides = edge_features(data, self.history, self.span, self.context_dim)
+        features, guides = self.features(data)
         state = self.series(features) + self.calendar(self._calendar(data)).transpose(0, 1)
         if self.static is not None:
             attr = require(data, "edge_attr", (self.static.in_features,), "'edge_dim'")
@@ -92,14 +92,15 @@ class DeviationEncoder(Module):
         if not self.covariate_dim:
             return clock
         known = require(data, "covariate", (self.span, self.covariate_dim), "'covariate_dim'")
-        return torch.cat([clock.expand(*known.shape[:2], -1), known.nan_to_num().flatten(2)], -1)
+        known = binned(known.nan_to_num(), self.covariate_bins).flatten(2)
+        return torch.cat([clock.expand(*known.shape[:2], -1), known], -1)
 
     def _add_embedding(self, state: Tensor, data: Data, embedding: Embedding) -> Tensor:
         ids, count = require(data, "edge_embedding_id", (), "'num_edges'"), embedding.num_embeddings
         malformed = ids.dim() != 1 or ids.is_floating_point()
-        if malformed or (may_read(ids) and ((ids < 0) | (ids >= count)).any()):
-            raise InputError(f"'edge_embedding_id' must hold one integer in [0, {count}) per edge")
-        rows = embedding(ids).unsqueeze(1)
+        if malformed or (may_read(ids) and ((ids < -1) | (ids >= count)).any()):
+            raise InputError(f"'edge_embedding_id' must hold one integer in [-1, {count}) per edge")
+        rows = (embedding(ids.clamp(min=0)) * (ids >= 0).unsqueeze(1)).unsqueeze(1)
         if not self.training:
             return state + rows
         # Whole rows drop out, unscaled, so the model also learns to do without them.

@@ -44,7 +44,7 @@ class STDEN(Module):
         preset: ``"default"`` or ``"published"``.
         **options: Sizes of the data (``input_dim``, ``output_dim``, ``num_edges``, ``edge_dim``,
             ``covariate_dim``, ``context_dim``; see ``FlowDataset.model_sizes``), of the parts
-            (``latent_dim``, ``hidden_dim``, ``embedding_dropout``, ``rnn_units``,
+            (``latent_dim``, ``hidden_dim``, ``embedding_dropout``, ``adaptive``, ``rnn_units``,
             ``n_traj_samples``, ``filter_type``, ``gen_dim``, ``gen_layers``, ``gcn_step``) and of
             the solver (``ode_method``, ``step_size``, ``rtol``, ``atol``, ``adjoint``,
             ``max_nfe``).
@@ -71,7 +71,9 @@ class STDEN(Module):
         config = assembly.settings(preset, history, horizon, options)
         self.history, self.horizon = config["history"], config["horizon"]
         self.input_dim, self.output_dim = config["input_dim"], config["output_dim"]
-        self.n_traj_samples, self.is_published = config["n_traj_samples"], preset == "published"
+        self.n_traj_samples, self.preset = config["n_traj_samples"], preset
+        # Whether a shift of all flows, `edge_zero` among them, only shifts the forecast.
+        self.adaptive = config.get("adaptive", False) and encoder is decoder is None
         self.config = config if encoder is ode_func is decoder is None else None
         self._inputs = Inputs(self.input_dim)
         ode = assembly.make_ode(config, ode_func)

@@ -1,0 +1,219 @@
+"""What a series is expected to read at a step, before its latest readings are looked at."""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from ..series.calendar import DAY, Calendar
+from ..series.storage import fits_in_memory, scratch, take_rows
+from .declared import CONTEXTS
+from .past_days import Summary, rarely_flat, step_noise, sum_up
+from .profile import Profile, smoothed, smoothing_kernel, table_rows
+
+_CHUNK_VALUES = 2**13  # steps times columns that are summed up at once, to stay in the cache
+_WEEKS_IN_A_YEAR = 52
+
+Columns = np.ndarray | None
+
+
+class Baseline(ABC):
+    """The usual flows of a guarded ``series``, and how earlier days departed from them.
+
+    Results end in ``[columns, channels]``. ``lead`` says how many steps after the last known
+    reading each of a window's ``steps`` lies; no later reading is used.
+    """
+
+    contexts: int
+    lookback: int  # the steps that are read before the one asked for
+
+    def __init__(self, series: np.ndarray, calendar: Calendar | None, profile: Profile) -> None:
+        self.series, self.calendar, self.profile = series, calendar, profile
+
+    @abstractmethod
+    def usual(self, steps: np.ndarray, columns: Columns) -> np.ndarray:
+        """The usual flow at ``steps`` whose own readings are known."""
+
+    @abstractmethod
+    def window(self, steps: np.ndarray, lead: np.ndarray, columns: Columns) -> list[np.ndarray]:
+        """The usual flow at ``steps``, its spread, and then each context."""
+
+    def seasonal(self, steps: np.ndarray, columns: Columns) -> np.ndarray:
+        return take_rows(self.profile.smooth.numpy(), table_rows(steps, self.calendar), columns)
+
+    def scale(self, columns: Columns) -> np.ndarray:
+        if self.profile.scale is None:
+            scale = np.ones(self.series.shape[1:], np.float32)
+        else:
+            scale = self.profile.scale.numpy()
+        return scale if columns is None else scale[columns]
+
+
+class FixedBaseline(Baseline):
+    """The training profile. The contexts are the deviations a day and a week before."""
+
+    def __init__(
+        self, series: np.ndarray, calendar: Calendar | None, profile: Profile, horizon: int
+    ) -> None:
+        super().__init__(series, calendar, profile)
+        self.lags = []
+        if calendar is not None:
+            # A period that is shorter than the horizon is repeated, so that only the past is read.
+            day, week = (days * DAY / calendar.step_seconds for days in (1, 7))
+            weeks = math.ceil(horizon / week)
+            lags = math.ceil(horizon / day) * day, weeks * week, (weeks + 1) * week
+            self.lags = [round(lag) for lag in lags]
+        self.contexts, self.lookback = len(self.lags[:2]), max(self.lags, default=0)
+
+    def usual(self, steps: np.ndarray, columns: Columns) -> np.ndarray:
+        return self.seasonal(steps, columns)
+
+    def window(self, steps: np.ndarray, lead: np.ndarray, columns: Columns) -> list[np.ndarray]:
+        usual = self.usual(steps, columns)
+        contexts = [
+            take_rows(self.series, steps - lag, columns) - self.usual(steps - lag, columns)
+            for lag in self.lags
+        ]
+        if contexts:  # two weeks before stands in for gaps in the week before
+            np.copyto(contexts[1], contexts.pop(), where=np.isnan(contexts[1]))
+        return [usual, np.ones_like(usual) * self.scale(columns), *contexts]
+
+
+class RecentBaseline(Baseline):
+    """A robust mean of the last ``weeks``, and of the same weekday in twice as many.
+
+    With steps of over a day, the steps take the days' place; with weekly ones, years the weeks'.
+
+    Args:
+        series, calendar, profile: The profile helps out where few days are at hand.
+        weeks: How far back all days are read.
+        horizon: The most steps between a forecast and its last reading.
+        reach: The most steps before its last reading that a window holds.
+        train_steps: The leading steps that the profile was fitted on, which must not see it. They
+            borrow later training days instead, so that the first weeks train a model too.
+    """
+
+    contexts = len(CONTEXTS)
+    calendar: Calendar
+
+    def __init__(
+        self,
+        series: np.ndarray,
+        calendar: Calendar,
+        profile: Profile,
+        *,
+        weeks: int,
+        horizon: int,
+        reach: int,
+        train_steps: int,
+    ) -> None:
+        super().__init__(series, calendar, profile)
+        self._unit = max(DAY, calendar.step_seconds)
+        self._day, self._kernel = self._unit // calendar.step_seconds, smoothing_kernel(calendar)
+        self._week = {DAY: 7, 7 * DAY: _WEEKS_IN_A_YEAR}.get(self._unit, 10**4)
+        self._days, self._weeks, self._train_steps = 7 * weeks, 2 * weeks, train_steps
+        farthest = self._ages(self._days_ahead(np.array(horizon)).item())[-1] + 1
+        self.lookback = math.ceil((farthest + 0.1) * self._unit / calendar.step_seconds) + 4
+        # A borrowed day must lie beyond the targets of every window that reads the step.
+        self._gap = reach + self._day + horizon + len(self._kernel)
+        self._first, self._stop = -reach - self._day, len(series) + horizon
+        self._tables: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+
+    def usual(self, steps: np.ndarray, columns: Columns) -> np.ndarray:
+        return self._look_up(steps, 1, columns, 0)
+
+    def spread(self, steps: np.ndarray, columns: Columns) -> np.ndarray:
+        return self._look_up(steps, 1, columns, 1)
+
+    def window(self, steps: np.ndarray, lead: np.ndarray, columns: Columns) -> list[np.ndarray]:
+        ahead, parts = self._days_ahead(lead), []
+        for days in np.unique(ahead).tolist():
+            own = steps[:, ahead == days]
+            table = self._look_up(own, days, columns, slice(None))
+            table[2] = self._look_up(own - days * self._day, 1, columns, 2)
+            parts.append(table)
+        return list(parts[0] if len(parts) == 1 else np.concatenate(parts, 2))
+
+    def _days_ahead(self, lead: np.ndarray) -> np.ndarray:
+        return np.maximum(-(-(lead + len(self._kernel) // 2) // self._day), 1)
+
+    def _ages(self, ahead: int) -> np.ndarray:
+        weeks = -(-ahead // self._week) + np.arange(self._weeks if self._week == 7 else 2)
+        same_weekday = weeks * self._week if self._week <= _WEEKS_IN_A_YEAR else weeks[:0]
+        return np.union1d(ahead + np.arange(self._days), same_weekday)
+
+    def _look_up(
+        self, steps: np.ndarray, ahead: int, columns: Columns, part: int | slice
+    ) -> np.ndarray:
+        """Windows overlap, so a step's row is kept once it has been computed."""
+        shape = 2 + self.contexts, self._stop - self._first, *self.series.shape[1:]
+        rows = steps - self._first
+        outside = ((rows < 0) | (rows >= shape[1])).any()
+        if outside or (columns is not None and not fits_in_memory(shape)):
+            distinct, position = np.unique(steps, return_inverse=True)
+            table = self._rows(distinct, ahead, columns)
+            return table[part].take(position.reshape(steps.shape), -3)
+        if ahead not in self._tables:
+            self._tables[ahead] = scratch(shape), np.zeros(shape[1], bool)
+        table, done = self._tables[ahead]
+        if len(new := np.unique(rows[~done[rows]])):
+            table[:, new], done[new] = self._rows(new + self._first, ahead, None), True
+        if columns is None:
+            return np.asarray(table[part].take(rows, -3))
+        return np.asarray(table[part][..., rows[..., None], columns, :])
+
+    def _rows(self, steps: np.ndarray, ahead: int, columns: Columns) -> np.ndarray:
+        """Usual, spread, the steps' own deviation and the other contexts, at rising ``steps``."""
+        radius, scale = len(self._kernel) // 2, self.scale(columns)
+        wide = np.unique(steps[:, None] + np.arange(-radius, radius + 1))
+        table = np.empty((2 + self.contexts, len(wide), len(scale), self.series.shape[2]), "f4")
+        ages, seconds = self._ages(ahead), self.calendar.seconds(wide)
+        sources = self._sources(wide, seconds, ages, ahead)
+        kinds = self.calendar.is_day_off(np.stack([seconds, *self.calendar.seconds(sources)]))
+        # The steps of a run share their days, and which of those are of their kind.
+        pattern = (sources >= 0) * (1 + ((kinds[1:] == kinds[0]) | (self._unit > DAY)))
+        starts = np.flatnonzero(np.diff(pattern, prepend=-1).any(0))
+        starts = np.union1d(starts, np.arange(0, len(wide), max(_CHUNK_VALUES // len(scale), 1)))
+        for start, stop in zip(starts, [*starts[1:], len(wide)], strict=True):
+            run, days = slice(start, stop), pattern[:, start] > 0
+            own, summary = self._sum_up(
+                wide[run], sources[days, run], ages[days], pattern[days, start] > 1, columns
+            )
+            table[:, run] = *summary[:2], own, *summary[2:]
+        if radius:
+            table[:2] = smoothed(table[:2], self._kernel, 1)
+        table[2:] -= table[0]
+        return table.take(np.searchsorted(wide, steps), 1)
+
+    def _sources(
+        self, steps: np.ndarray, seconds: np.ndarray, ages: np.ndarray, ahead: int
+    ) -> np.ndarray:
+        """The steps at the same time of day ``ages`` ago, ``[days, steps]``; -1 for none."""
+        sources = self.calendar.steps_at(seconds - ages[:, None] * self._unit)
+        sources = np.minimum(sources, steps - ahead * self._day)  # a day may have 23 hours
+        days = int(self._train_steps * self.calendar.step_seconds // self._unit)
+        turn = days // self._week * self._week or days + 1
+        later = self.calendar.steps_at(seconds + (turn - ages[:, None]) * self._unit)
+        allowed = (sources < 0) & (later > steps + self._gap) & (later < self._train_steps)
+        return np.where(allowed, later, np.where(sources < len(self.series), sources, -1).clip(-1))
+
+    def _sum_up(
+        self,
+        steps: np.ndarray,
+        sources: np.ndarray,
+        ages: np.ndarray,
+        alike: np.ndarray,
+        columns: Columns,
+    ) -> tuple[np.ndarray, Summary]:
+        every = np.concatenate([steps[None], sources])
+        now, before, earlier = (take_rows(self.series, every - n, columns) for n in range(3))
+        change, flat = now - before, (now == before) & (now == earlier)
+        np.copyto(now, np.nan, where=flat & rarely_flat(now[1:], flat[1:]))
+        scale, prior = self.scale(columns), self.seasonal(steps, columns)
+        prior[(steps < self._train_steps) & (self._train_steps > 0)] = np.nan
+        np.copyto(prior, np.nan, where=np.isnan(scale))
+        summary = sum_up(now[1:], ages, alike, self._week, step_noise(change[1:]), prior)
+        # With one day or none, the spread is a guess, and without a usual flow it stays unknown.
+        guess = np.where(np.isnan(scale), abs(summary.usual) / 4, scale) + 0 * summary.usual
+        np.copyto(summary.spread, guess, where=np.isnan(summary.spread))
+        return now[0], summary

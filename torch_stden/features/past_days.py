@@ -1,0 +1,108 @@
+"""What the same time of day was like on earlier days, summed up so that no bad day spoils it.
+
+The arrays are ``[days, steps, columns, channels]``, the latest day first, with NaN for no reading.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..ops.order import nanmedian
+
+_HALF_LIFE, _WEEKDAY_HALF_LIFE, _SHORT_HALF_LIFE = 10, 28, 3  # in days
+_RARELY_FLAT = 0.25
+_ENOUGH_DAYS = 4  # with fewer, the training profile has a say
+
+
+class Summary(NamedTuple):
+    """Each is ``[steps, columns, channels]``, and NaN where no day tells.
+
+    Args:
+        usual: A mean over the days of the step's kind, in which old and outlying days count less.
+        spread: Their mean distance from it, if there are several.
+        week_before: The reading a week before, unless it is an outlier.
+        same_weekday: Like ``usual``, over the same weekday alone.
+        last_three: The median of the last three days of that kind.
+        any_day: A mean over all days that forgets quickly.
+    """
+
+    usual: np.ndarray
+    spread: np.ndarray
+    week_before: np.ndarray
+    same_weekday: np.ndarray
+    last_three: np.ndarray
+    any_day: np.ndarray
+
+
+def rarely_flat(readings: np.ndarray, flat: np.ndarray) -> np.ndarray:
+    """Where a ``flat`` stretch, such as a run of zeros, is so rare that it must be an outage."""
+    days = (readings == readings).sum(0, dtype=np.int16)
+    return (flat.sum(0, dtype=np.int16) <= np.maximum(_RARELY_FLAT * days, 1)) & (days > 1)
+
+
+def step_noise(changes: np.ndarray) -> np.ndarray:
+    """Half the mean size of the ``changes`` from one step to the next, where there is one."""
+    sizes = np.fmax(abs(changes), 0)
+    return sizes.sum(0) / np.maximum(2 * np.sign(sizes).sum(0), 1)
+
+
+def sum_up(
+    readings: np.ndarray,
+    age: np.ndarray,
+    alike: np.ndarray,
+    week: int,
+    noise: np.ndarray,
+    prior: np.ndarray,
+) -> Summary:
+    """Sums up the days.
+
+    Args:
+        readings: The readings at each step's time of day.
+        age: How many days ago they were, ``[days]``.
+        alike: Whether they are of the step's kind, working days or days off, ``[days]``.
+        week: The days after which the pattern repeats.
+        noise: How far readings may stray even where most days agree, as on an empty road.
+        prior: What to expect without any day; NaN is unknown.
+    """
+    any_day = _mean(*_known(readings), 0.5 ** (age / _SHORT_HALF_LIFE))
+    readings, age = readings[alike], age[alike]
+    values, known = _known(readings)
+    median = nanmedian(readings)
+    distance = abs(readings - median)
+    reach = 4 * (nanmedian(distance) + noise / 2 + abs(median) / 50) + np.float32(1e-30)
+    ratio = np.fmin(distance / reach, 1e3)
+    ratio *= ratio
+    trust = known / (1 + ratio * ratio)
+
+    weekday, days = age % week == 0, known.sum(0)
+    weight = 0.5 ** (age / _HALF_LIFE) * (1 + weekday)
+    usual = _mean(values, trust, weight)
+    spread = _mean(abs(values - np.nan_to_num(usual)), trust, weight)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        spread = np.where(days > 1, spread * np.sqrt((days + 1) / (days - 1)), np.nan)
+    doubt = np.where(np.isnan(prior), 0, (1 - days / _ENOUGH_DAYS).clip(0) ** 2)
+    usual = np.where(days > 0, usual + doubt * np.nan_to_num(prior - usual), prior)
+    usual = np.where(np.isnan(usual), any_day, usual)
+
+    latest = np.flatnonzero(weekday)[:1]
+    slow = 0.5 ** (age[weekday] / (_WEEKDAY_HALF_LIFE * week / 7))
+    return Summary(
+        usual,
+        spread,
+        _mean(values[latest], (trust[latest] > 0.1).astype(np.float32), np.ones(len(latest))),
+        _mean(values[weekday], trust[weekday], slow),
+        nanmedian(readings[:3]),
+        any_day,
+    )
+
+
+def _known(readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    known = readings == readings
+    return np.where(known, readings, 0), known.astype(np.float32)
+
+
+def _mean(values: np.ndarray, trust: np.ndarray, by_day: np.ndarray) -> np.ndarray:
+    weights = by_day.astype(np.float32)
+    total = np.einsum("d,d...,d...->...", weights, trust, values)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return total / np.einsum("d,d...->...", weights, trust)

@@ -1,0 +1,102 @@
+"""Cuts the inputs and targets of windows from a series."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..ops.missing import nanmean
+from ..series.calendar import DAY, Calendar
+from ..series.covariates import Covariates
+from ..series.storage import take_rows
+from .baselines import Baseline
+
+
+def trend_steps(history: int, calendar: Calendar | None, recent_weeks: int) -> int:
+    """The trend covers three histories. Beside recent days, it leaves to them what is older."""
+    day = 0 if calendar is None or not recent_weeks else DAY // calendar.step_seconds
+    return min(3 * history, max(day, history)) if day > 1 else 3 * history
+
+
+class WindowCutter:
+    """Makes the attributes that :mod:`.declared` lists.
+
+    Args:
+        flow: The readings as given, which are the targets.
+        baseline: It holds the guarded readings, which are the inputs.
+        covariates: What is known in advance.
+        history, horizon, trend: The steps that a window reads, predicts and averages.
+        channels: The channels in the order of a window, the targets first.
+        targets: The number of targets.
+    """
+
+    def __init__(
+        self,
+        flow: np.ndarray,
+        baseline: Baseline,
+        covariates: Covariates | None,
+        *,
+        history: int,
+        horizon: int,
+        trend: int,
+        channels: list[int] | slice,
+        targets: int,
+    ) -> None:
+        self.flow, self.baseline, self.covariates = flow, baseline, covariates
+        self.history, self.horizon, self.trend = history, horizon, trend
+        self.channels, self.targets = channels, targets
+
+    def __call__(
+        self, windows: np.ndarray, columns: np.ndarray | None, guard_targets: np.ndarray
+    ) -> dict[str, Tensor]:
+        """Cuts ``windows``; those in the mask ``guard_targets`` lose their wild targets too.
+
+        The series are ``[windows, columns, ...]``, but stored with the columns innermost.
+        """
+        baseline, history = self.baseline, self.history
+        last, lead = windows[:, None] + history - 1, np.arange(1 - history, self.horizon + 1)
+        steps, recent = last + lead, last + np.arange(1 - self.trend, 1)
+        flow = self._tensor(take_rows(baseline.series, recent, columns))
+        before = self._tensor(baseline.usual(recent, columns))
+        usual, spread, *contexts = baseline.window(steps, lead, columns)
+        usual, spread = self._tensor(usual), self._tensor(spread)
+        if usual.sum().isnan() or before.sum().isnan():
+            usual, before = self._without_past(usual, before, flow, last, columns)
+        deviation = flow - before
+        sizes = [nanmean(deviation.abs(), 1), before.abs().mean(1)]
+        scale = self._tensor(baseline.scale(columns)).expand_as(sizes[0])
+        target = take_rows(self.flow, steps[:, history:], columns)
+        if baseline.series is not self.flow:
+            ahead = steps[guard_targets, history:]
+            target[guard_targets] = take_rows(baseline.series, ahead, columns)
+        series = {
+            "edge_flow": flow[:, -history:],
+            "edge_target": self._tensor(target)[..., : self.targets],
+            "edge_profile": usual,
+            "edge_spread": spread,
+            "edge_trend": nanmean(deviation, 1).unsqueeze(1),
+            "edge_scale": torch.stack([scale, *sizes], 1),
+            "edge_zero": torch.zeros_like(flow[:, :1]),
+        }
+        if contexts:
+            series["edge_context"] = self._tensor(np.stack(contexts, 1))
+        series = {key: values.movedim(-2, 1) for key, values in series.items()}
+        if baseline.calendar is not None:
+            series["timestamp"] = torch.from_numpy(baseline.calendar.seconds(last[:, 0]))
+        if self.covariates is not None and self.covariates.size:
+            series["covariate"] = torch.from_numpy(self.covariates.at(steps))
+        return series
+
+    def _without_past(
+        self, usual: Tensor, before: Tensor, flow: Tensor, last: np.ndarray, columns: Any
+    ) -> tuple[Tensor, Tensor]:
+        """Where no earlier day tells, the latest readings do, or else the training profile."""
+        level = nanmean(flow[:, -self.history :], 1).unsqueeze(1)
+        seasonal = self._tensor(self.baseline.seasonal(last, columns))
+        for fallback in (nanmean(flow, 1).unsqueeze(1), seasonal):
+            level = level.where(level == level, fallback)
+        return usual.where(usual == usual, level), before.where(before == before, level)
+
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return torch.from_numpy(values[..., self.channels])

@@ -1,0 +1,30 @@
+"""Brings the contents of an older run to the current format."""
+
+import torch
+
+from ..evaluation.calibration import Calibration
+from ..features.guard import Guard
+from .run_folder import SavedRun
+
+
+def migrated(run: SavedRun) -> SavedRun:
+    return _from_version_1(run) if run.settings["format_version"] == 1 else run
+
+
+def _from_version_1(run: SavedRun) -> SavedRun:
+    """Such a model has one scale for all series, reads the training profile, and has no guard."""
+    training, tensors = dict(run.settings["training"]), dict(run.tensors)
+    data = run.settings["data"] | {"recent_weeks": 0, "contracted": False}
+    if (model := training["model"]) is not None and model["preset"] == "default":
+        training["model"] = model | {"adaptive": False}
+    columns, channels = len(tensors["observed"]), data["channels"]
+    inputs = data["targets"] + [name for name in channels if name not in data["targets"]]
+    std = tensors["scaler"]["std"][torch.tensor([inputs.index(name) for name in channels])]
+    tensors["profile"] = tensors["profile"] | {"scale": std.repeat(columns, 1)}
+    tensors["guard"] = Guard.open(columns, len(channels)).state_dict()
+    stretch = tensors.pop("stretch")[:, 0, 0]
+    tensors["calibration"] = Calibration.normal(stretch, columns).state_dict()
+    tensors["all_edges"] = None
+    return run._replace(
+        settings=run.settings | {"training": training, "data": data}, tensors=tensors
+    )
