@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import minimize
 
-from .candidates import log_flow
+from .candidates import SMALL, log_flow
 from .links import Links
 from .trials import Trials
 
@@ -61,14 +61,17 @@ def calibrate(
     # Few counters show less of the tails than there is.
     levels = (0.5 + (LEVELS - 0.5) * (1 + 1 / counters)).clip(0, 1)
     quantiles = np.quantile((truth - flow) / scale(weights, slice(None)), levels)
-    width = np.exp(traits[:, -1] @ weights[:-1]) * _unfamiliarity(links, trials)
+    width = _widened(links, trials, size[:, -1], np.exp(traits[:, -1] @ weights[:-1]))
     return width, float(np.exp(weights[-1])), quantiles
 
 
-def _unfamiliarity(links: Links, trials: Trials) -> np.ndarray:
+def _widened(links: Links, trials: Trials, size: np.ndarray, width: np.ndarray) -> np.ndarray:
     """Widens the links that are further out than any hidden counter was, or unlike all counters."""
     tried = np.quantile(trials.hops[trials.scored], 0.99)
     beyond = (np.nan_to_num(trials.hops[:, -1], posinf=1) / tried).clip(1)
+    # Far out, the estimate is no better than the counters' mean, which is 1.
+    ignorance = np.nanmean(abs(trials.truth - 1)) * np.sqrt(size.clip(SMALL))
+    width = np.maximum(width * np.sqrt(beyond), (1 - 1 / beyond) * ignorance)
     counted = links.features[trials.team >= 0]
     outside = np.maximum(links.features - counted.max(0), counted.min(0) - links.features)
-    return np.sqrt(beyond) * (1 + outside.max(1).clip(0) / 2)
+    return width * (1 + outside.max(1).clip(0) / 2)
