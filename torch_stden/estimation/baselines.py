@@ -29,8 +29,9 @@ class Harmonic:
 
 
 def harmonic_interpolation(links: Links, known: np.ndarray, flow: np.ndarray) -> np.ndarray:
-    """Each unknown link is the mean of the links that share a node with it."""
-    return Harmonic(links.around, known, 1e-9)(flow)
+    """Each unknown link is the mean of the links that lead into it or out of it."""
+    onward = links.neighbours["next"] + links.neighbours["reverse"]
+    return Harmonic(csr_array(onward + onward.T), known, 1e-9)(flow)
 
 
 def least_divergence(links: Links, known: np.ndarray, flow: np.ndarray) -> np.ndarray:
