@@ -6,6 +6,7 @@ from torch.testing import assert_close
 from torch_geometric.loader import DataLoader
 
 from torch_stden.data import FlowDataset, Network
+from torch_stden.features.declared import EDGE_SERIES
 from torch_stden.loader import WindowLoader
 from torch_stden.nn import STDEN
 from torch_stden.utils import InputError
@@ -39,6 +40,33 @@ def test_a_split_by_dates_and_an_empty_test_part():
     assert str(dataset.time[dataset.windows("test")[0] + 12]) == "2024-03-25 00:00:00+01:00"
     dataset = make(split=(0.9, 0.1))
     assert (len(dataset.windows("test")), dataset.windows("val")[-1]) == (0, len(dataset) - 1)
+
+
+@pytest.mark.parametrize("horizon", [1, 12, 24, 168])
+def test_the_default_split_works_whenever_the_data_allows_it(horizon):
+    for steps in range(12 + 2 * horizon, 12 + 12 * horizon + 40, max(horizon // 12, 1)):
+        dataset = make(steps, None, horizon=horizon)
+        train, val, test = (dataset.windows(part) for part in ("train", "val", "test"))
+        assert val[0] - train[-1] == horizon
+        assert test[0] - val[-1] == horizon if test else val[-1] == len(dataset) - 1
+    assert not make(11 + 2 * horizon, None, horizon=horizon).windows("val")
+    assert make(8928, "5min").parts == make(8928, "5min", split=(0.7, 0.1)).parts
+
+
+def test_holidays_may_be_a_regions():
+    time = pd.date_range("2024-11-04", periods=72, freq="h")  # Tuesday is the Melbourne Cup's day
+    for region, days_off in {"AU-VIC": [0, 1, 0], "au-nsw": [0, 0, 0]}.items():
+        calendar = FlowDataset(np.ones((72, 3)), EDGES, time=time, holidays=region).calendar
+        assert calendar.is_day_off(calendar.seconds(np.arange(0, 72, 24))).tolist() == days_off
+    with pytest.raises(InputError, match="No public holidays are known for 'XX'"):
+        make(holidays="XX")
+
+
+def test_a_contracted_graph_joins_the_counters_through_the_links_between_them():
+    chain = torch.tensor([[*range(9), 20], [*range(1, 10), 21]])
+    graph = FlowDataset(np.ones((50, 2)), chain, observed=[1, 7], contracted=True).graph
+    assert graph.edge_index.T.tolist() == [[0, 1], [2, 3], [1, 2]]
+    assert graph.edge_observed.tolist() == [True, True, False]
 
 
 def test_a_window_holds_the_right_steps_of_a_shared_series():
@@ -75,30 +103,38 @@ def test_the_profile_is_smoothed_over_ten_minutes_and_has_no_gaps():
 
 
 @pytest.mark.parametrize(
-    ("step", "horizon"), [("1h", 12), ("1h", 30), ("1D", 12), ("7D", 3), ("7min", 5), (None, 12)]
+    ("step", "horizon", "steps"),
+    [
+        *[("1h", 12, 720), ("1h", 24, 720), ("1h", 30, 720), ("1h", 168, 720), ("1D", 12, 720)],
+        *[("7D", 3, 720), ("7min", 5, 720), ("5min", 288, 2000), ("5h", 9, 720), (None, 12, 720)],
+    ],
 )
-def test_inputs_never_read_the_future(step, horizon):
-    dataset = make(step=step, horizon=horizon)
-    window = dataset.windows("test")[3]
-    changed = dataset.flow.copy()
-    changed[window + 12 :] += 100
-    other = dataset.replace(flow=changed)
-    for key in filter(dataset[0].__contains__, INPUTS):
-        assert_close(other[window][key], dataset[window][key], **EXACT)
+@pytest.mark.parametrize("recent_weeks", [0, 4])
+def test_inputs_never_read_the_future(step, horizon, steps, recent_weeks):
+    tz = "Europe/Oslo" if step == "1h" else None  # its clocks change among these windows
+    dataset = make(steps, step, tz, horizon=horizon, recent_weeks=recent_weeks)
+    for window in dataset.windows("test")[::25]:
+        changed = dataset.flow.copy()
+        changed[window + 12 :] += 1
+        data, other = dataset[window], dataset.replace(flow=changed)[window]
+        for key in set(data.keys()) & set(EDGE_SERIES) - {"edge_target"}:
+            assert_close(other[key], data[key], **EXACT)
 
 
-def test_training_inputs_have_not_seen_their_targets():
-    dataset, window = make(), 24 * 15
+@pytest.mark.parametrize("window", [0, 20, 24 * 5, 24 * 15])
+@pytest.mark.parametrize(("days", "change"), [(30, 100), (30, 1), (9, 1)])
+def test_training_inputs_have_not_seen_their_targets(days, change, window):
+    dataset, window = make(24 * days), window % (13 * days)
     changed = dataset.flow.copy()
-    changed[window + 12 : window + 24] += 100
+    changed[window + 12 : window + 24] += change
     other = dataset.replace(flow=changed)
     assert not other.profile.smooth.equal(dataset.profile.smooth)
     for key in INPUTS:
         assert_close(other[window][key], dataset[window][key], **EXACT)
 
 
-def test_context_and_trend_are_earlier_deviations():
-    dataset, window = make(), 24 * 26
+def test_with_a_fixed_profile_context_and_trend_are_earlier_deviations():
+    dataset, window = make(recent_weeks=0), 24 * 26
     dataset.flow[window - 168 + 2, 0] = np.nan
     steps = np.arange(len(dataset.flow))
     deviation = (dataset.gather(steps) - dataset.seasonal(steps)).transpose(0, 1)

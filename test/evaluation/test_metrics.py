@@ -28,6 +28,7 @@ def test_scores_equal_their_definitions_whatever_the_batches():
             "rmse": error.square().nanmean(axes).sqrt(),
             "mape": (error / target.abs()).masked_fill(target == 0, torch.nan).nanmean(axes),
             "wape": error.nansum(axes) / target.abs().nansum(axes),
+            "bias": (forecast - target).nansum(axes) / target.abs().nansum(axes),
             "coverage_90": inside.nanmean(axes),
             "pinball": (pinball(lower, 0.05) + pinball(upper, 0.95)).nanmean(axes) / 2,
         }
@@ -44,9 +45,14 @@ def test_baselines_read_only_the_past(hourly):
         usual = data.seasonal(last + np.arange(1, 31))[..., 0].numpy()
         latest = pd.DataFrame(flow[: last + 1][-LAST_VALUE_REACH:]).ffill().to_numpy()[-1]
         before = flow[[last + h - (24 if h <= 24 else 48) for h in range(1, 31)]]
-        for name, value in {"last_value": latest, "same_time_yesterday": before}.items():
+        weeks = pd.DataFrame(flow).reindex(
+            (last + np.arange(1, 31) - 168 * np.arange(1, 5)[:, None]).ravel()
+        )
+        weekday = weeks.groupby(np.tile(np.arange(30), 4)).mean().to_numpy()
+        simple = {"last_value": latest, "same_time_yesterday": before, "same_weekday_mean": weekday}
+        for name, value in simple.items():
             expected = np.where(np.isnan(value), usual, value).T
-            np.testing.assert_array_equal(found[name][row, ..., 0], expected)
+            np.testing.assert_allclose(found[name][row, ..., 0], expected, 1e-6)
 
 
 @pytest.mark.parametrize(("name", "expected"), [("taiwan", 17.165), ("aarhus", 1.645)])
@@ -93,13 +99,13 @@ def test_other_flows_are_scored_only_after_the_validation_period(trained, data, 
 
 
 @pytest.mark.parametrize("model", ["default", "published"])
-def test_intervals_are_calibrated_and_ordered(quick, hourly, model):
-    data = hourly()
+def test_intervals_hold_on_later_data_and_are_ordered(quick, hourly, model):
+    data = hourly(days=40, split=(0.3, 0.35))
     data.flow[:] += np.random.default_rng(0).normal(-20, 1, data.flow.shape)
     forecaster = quick(model, {"ode_method": "euler"}).fit(data)
-    table = forecaster.backtest(data, "val").dropna()
+    table = forecaster.backtest(data, "test").dropna()
     for outside in (table.actual < table.q05 - 1e-4, table.actual > table.q95 + 1e-4):
-        assert outside.groupby(table.step).mean().between(0.04, 0.051).all()
+        assert outside.groupby(table.step).mean().between(0.025, 0.075).all()
     assert (table.q05 <= table.forecast).all() and (table.forecast <= table.q95).all()
     assert table.forecast.min() < -5  # a signed flow keeps its sign
     assert ("gradient_share" in forecaster.metrics) == (model == "published")

@@ -33,8 +33,9 @@ def worst_gap(model, dataset, halo):
         rows = batch.get("edge_observed", slice(None))
         whole, columns = dataset.batch(batch.window), batch.edge_embedding_id[rows]
         # A float32 mean rounds differently at another width, which would hide a small gap.
-        torch.testing.assert_close(batch.edge_trend, whole.edge_trend[:, columns])
-        batch.edge_trend = whole.edge_trend[:, columns]
+        for key in ("edge_trend", "edge_scale", "edge_profile"):
+            torch.testing.assert_close(batch[key], whole[key][:, columns])
+            batch[key] = whole[key][:, columns]
         gap = model(batch) - model(whole)[:, columns]
         gaps.append(gap[:, batch.edge_seed[rows]].abs().max().item())
     return max(gaps)
@@ -123,3 +124,20 @@ def test_memory_mapped_series_and_patches_without_counters(tmp_path):
 def test_bad_sizes_are_refused(options):
     with pytest.raises(InputError, match="'patch_edges' must be positive"):
         PatchLoader(chain(), [0], **options)
+
+
+def test_an_absurd_halo_is_refused():
+    with pytest.raises(InputError, match="at most 1000 hops"):
+        PatchLoader(chain(), [5], patch_edges=30, halo=10**12)
+
+
+def test_short_epochs_take_all_patches_and_windows_in_turn():
+    loader = PatchLoader(chain(), range(12), patch_edges=30, batch_size=1, steps=2)
+    seeds, windows = [], []
+    for epoch in range(6 * len(loader.patches)):
+        loader.set_epoch(epoch)
+        for batch in loader:
+            seeds += batch.e_id[batch.edge_seed].tolist()
+            windows += batch.window.tolist()
+    assert set(torch.tensor(seeds).bincount().tolist()) == {12}
+    assert set(torch.tensor(windows).bincount().tolist()) == {len(loader.patches)}

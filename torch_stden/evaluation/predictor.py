@@ -20,7 +20,7 @@ from ..series.storage import column_blocks
 from .batching import DeviceMover, inference_batch, spread_out
 from .calibration import DEFAULT_LEVEL, Calibration, Outlook, Sample
 
-_CALIBRATION_VALUES = 2**21
+_CALIBRATION_VALUES = 2**20
 
 Transform = Callable[[Data], Data]
 

@@ -189,13 +189,16 @@ class RecentBaseline(Baseline):
         self, steps: np.ndarray, seconds: np.ndarray, ages: np.ndarray, ahead: int
     ) -> np.ndarray:
         """The steps at the same time of day ``ages`` ago, ``[days, steps]``; -1 for none."""
-        sources = self.calendar.steps_at(seconds - ages[:, None] * self._unit)
-        sources = np.minimum(sources, steps - ahead * self._day)  # a day may have 23 hours
+        wanted = seconds - ages[:, None] * self._unit
+        sources = self.calendar.steps_at(wanted)
+        # A day of 23 hours lacks a time, and makes another too recent.
+        skipped = abs(self.calendar.seconds(sources) - wanted) >= self.calendar.step_seconds
+        unknown = skipped | (sources > steps - ahead * self._day) | (sources >= len(self.series))
         days = int(self._train_steps * self.calendar.step_seconds // self._unit)
         turn = days // self._week * self._week or days + 1
         later = self.calendar.steps_at(seconds + (turn - ages[:, None]) * self._unit)
         allowed = (sources < 0) & (later > steps + self._gap) & (later < self._train_steps)
-        return np.where(allowed, later, np.where(sources < len(self.series), sources, -1).clip(-1))
+        return np.where(allowed, later, np.where(unknown, -1, sources.clip(-1)))
 
     def _sum_up(
         self,
@@ -207,12 +210,14 @@ class RecentBaseline(Baseline):
     ) -> tuple[np.ndarray, Summary]:
         every = np.concatenate([steps[None], sources])
         now, before, earlier = (take_rows(self.series, every - n, columns) for n in range(3))
-        change, flat = now - before, (now == before) & (now == earlier)
+        flat = (now == before) & (now == earlier)
+        # The change of the slope leaves out most of the daily wave.
+        noise = step_noise(now[1:] - 2 * before[1:] + earlier[1:]) / 1.5
         np.copyto(now, np.nan, where=flat & rarely_flat(now[1:], flat[1:]))
         scale, prior = self.scale(columns), self.seasonal(steps, columns)
         prior[(steps < self._train_steps) & (self._train_steps > 0)] = np.nan
         np.copyto(prior, np.nan, where=np.isnan(scale))
-        summary = sum_up(now[1:], ages, alike, self._week, step_noise(change[1:]), prior)
+        summary = sum_up(now[1:], ages, alike, self._week, noise, prior)
         # With one day or none, the spread is a guess, and without a usual flow it stays unknown.
         guess = np.where(np.isnan(scale), abs(summary.usual) / 4, scale) + 0 * summary.usual
         np.copyto(summary.spread, guess, where=np.isnan(summary.spread))

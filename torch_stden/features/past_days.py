@@ -11,6 +11,7 @@ from ..ops.order import nanmedian
 
 _HALF_LIFE, _WEEKDAY_HALF_LIFE, _SHORT_HALF_LIFE = 10, 28, 3  # in days
 _RARELY_FLAT = 0.25
+_JUDGES = 15  # the latest days, whose median says which days are outliers
 _ENOUGH_DAYS = 4  # with fewer, the training profile has a say
 
 
@@ -67,9 +68,9 @@ def sum_up(
     any_day = _mean(*_known(readings), 0.5 ** (age / _SHORT_HALF_LIFE))
     readings, age = readings[alike], age[alike]
     values, known = _known(readings)
-    median = nanmedian(readings)
+    median = nanmedian(readings[:_JUDGES])
     distance = abs(readings - median)
-    reach = 4 * (nanmedian(distance) + noise / 2 + abs(median) / 50) + np.float32(1e-30)
+    reach = 4 * (nanmedian(distance[:_JUDGES]) + noise / 2 + abs(median) / 50) + np.float32(1e-30)
     ratio = np.fmin(distance / reach, 1e3)
     ratio *= ratio
     trust = known / (1 + ratio * ratio)

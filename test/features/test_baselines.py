@@ -1,0 +1,92 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from torch.testing import assert_close
+
+from torch_stden.data import FlowDataset
+from torch_stden.features.declared import CONTEXTS
+from torch_stden.series import storage
+
+EDGES = torch.tensor([[0, 1], [1, 2]])
+
+
+def clockwork(days=40, tz=None, **options):
+    """Flows that the hour and the kind of day settle, so that the usual flow is known."""
+    time = pd.date_range("2024-03-04", periods=24 * days, freq="h", tz=tz)  # a Monday
+    wave = np.float32(200 - 100 * np.cos(time.hour * np.pi / 12) - 50 * (time.day_of_week >= 5))
+    return FlowDataset(wave[:, None] * [1, 2], EDGES, time=time, **{"horizon": 24, **options})
+
+
+def context(batch, name):
+    return batch.edge_context[:, :, list(CONTEXTS).index(name)]
+
+
+@pytest.mark.parametrize("tz", [None, "Europe/Oslo"])
+@pytest.mark.parametrize("horizon", [12, 60])
+def test_the_profile_follows_the_wall_clock_and_the_kind_of_day(tz, horizon):
+    data = clockwork(tz=tz, horizon=horizon)
+    batch = data.batch(data.windows("test"))
+    assert_close(batch.edge_profile[:, :, 12:], batch.edge_target, atol=0.01, rtol=0)
+    assert batch.edge_spread.max() < 0.01
+
+
+def test_the_profile_is_a_mean_that_favours_recent_days_and_the_weekday():
+    data = clockwork()
+    data.flow[:] += np.random.default_rng(0).normal(0, 0.1, data.flow.shape)
+    step = 24 * 37 + 8  # a Wednesday
+    ages = np.array([age for age in [*range(1, 29), 35] if (37 - age) % 7 < 5])
+    weights = 0.5 ** (ages / 10) * (1 + (ages % 7 == 0))
+    expected = np.average(data.flow[step - 24 * ages, 0, 0], weights=weights)
+    batch = data.batch([step - 12])
+    assert batch.edge_profile[0, 0, 12].item() == pytest.approx(expected, abs=3e-3)
+    for name, days in {"week before": [7], "last three": [1, 2, 5]}.items():
+        reading = np.median(data.flow[step - 24 * np.array(days), 0, 0])
+        assert context(batch, name)[0, 0, 12].item() == pytest.approx(reading - expected, abs=3e-3)
+
+
+@pytest.mark.parametrize("value", [0, 77, 900])
+@pytest.mark.parametrize("days_back", [2, 7])
+def test_one_bad_day_leaves_the_profile_and_the_contexts_alone(value, days_back):
+    data = clockwork()
+    data.flow[24 * (38 - days_back) :][:24, 0] = value
+    batch = data.batch([24 * 38 - 12])
+    assert_close(batch.edge_profile[:, :, 12:], batch.edge_target, atol=0, rtol=0.02)
+    for name in ("day before", "week before", "same weekday", "last three"):
+        assert context(batch, name)[:, :, 14:].nan_to_num().abs().max() < 3, name
+
+
+def test_a_lasting_change_becomes_the_profile():
+    data = clockwork(days=60)
+    data.flow[24 * 40 :] *= 5
+    batch = data.batch([24 * 58])
+    assert_close(batch.edge_profile[:, :, 12:], batch.edge_target, atol=0, rtol=0.02)
+
+
+def test_a_holiday_is_like_a_weekend():
+    batch = clockwork(holidays=["2024-04-10"]).batch([24 * 37 - 12])
+    assert_close(batch.edge_profile[:, 0, 12:], batch.edge_target[:, 0] - 50, atol=0.01, rtol=0)
+
+
+def test_a_short_feed_gets_the_training_profile():
+    data = clockwork().fitted()
+    short = data.replace(flow=data.flow[-36:], time=data.time[-36:]).batch([0])
+    assert_close(short.edge_profile[:, :, 12:], short.edge_target)
+
+
+def test_the_first_training_days_borrow_later_ones():
+    batch = clockwork().batch([0])
+    assert_close(batch.edge_profile[:, :, 12:], batch.edge_target, atol=0.01, rtol=0)
+    assert not context(batch, "week before").isnan().any()
+
+
+def test_a_series_too_large_for_memory_gives_the_same_windows(monkeypatch):
+    data = clockwork()
+    data.flow[:] += np.random.default_rng(0).normal(0, 9, data.flow.shape)
+    data.flow[800, 1] = 65535
+    expected = data.batch([3, 900])
+    monkeypatch.setattr(storage, "_MOST_VALUES_IN_MEMORY", 10)
+    for columns in (None, [1, 0]):
+        batch = data.replace().batch([3, 900], columns)
+        for key in ("edge_profile", "edge_context", "edge_flow"):
+            assert_close(batch[key], expected[key][:, columns or [0, 1]], equal_nan=True)
