@@ -175,7 +175,7 @@ def test_the_demo_says_that_it_is_simulated(monkeypatch, tmp_path):
         ("fit flows.csv --out run", "--overwrite"),
         ("fit flows.csv --out new --config flows.csv", "epochs: 10"),
         (f"fit flows.csv --out new {OPTIONS} --split 0.9 0.3", "add up"),
-        (f"fit flows.csv --out new {OPTIONS} --lr -1", "'lr'"),
+        (f"fit flows.csv --out new {OPTIONS} --lr -1", "--lr"),
         (f"fit flows.csv --out new {OPTIONS} --init-from nowhere", "run.json"),
         ("predict run coarse.csv --out out.csv", "2h"),
         ("predict run flows.csv --out out.csv --max-age 1h", "stale"),

@@ -14,7 +14,7 @@ from torch_stden.utils import InputError
 
 
 def test_a_moved_run_forecasts_and_scores_the_same(quick, hourly, tmp_path):
-    data = hourly(days=30)
+    data = hourly(days=90)
     trained = quick().fit(data)
     trained.save(tmp_path / "here")
     loaded = Forecaster.load(shutil.move(tmp_path / "here", tmp_path / "there"))
@@ -89,7 +89,7 @@ def test_custom_parts_load_into_a_given_model(quick, data, tmp_path):
         return STDEN(**data.model_sizes, latent_dim=4, ode_func=GCNConv(-1, 4))
 
     forecaster = quick(build()).fit(data, tmp_path)
-    with pytest.raises(InputError, match="custom model parts"):
+    with pytest.raises(InputError, match="custom model"):
         Forecaster.load(tmp_path)
     with pytest.raises(InputError, match="need the same model"):
         Forecaster.load(tmp_path, STDEN(**data.model_sizes))

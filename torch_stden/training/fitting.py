@@ -4,7 +4,6 @@ import inspect
 import logging
 import signal
 import sys
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,11 +11,12 @@ from typing import Any
 
 import torch
 from lightning.pytorch import Trainer
-from lightning.pytorch.callbacks import Callback, ProgressBar, TQDMProgressBar
+from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from ..errors import InputError
 from ..nn import SolverError
+from .callbacks import ExitOnSigterm, FitProgress
 from .cluster import as_list, launcher_settings, slurm_undetected
 from .module import ForecastModule
 from .recipe import Recipe
@@ -32,24 +32,25 @@ def make_trainer(recipe: Recipe, options: dict[str, Any]) -> Trainer:
         )
     if str(options.get("precision")).startswith("16"):
         raise InputError("float16 training is not supported. Use precision='bf16-mixed'.")
+    callbacks = [*as_list(options.get("callbacks")), ExitOnSigterm()]
     settings = {
         "accelerator": "cuda" if torch.cuda.is_available() else "cpu",
         "max_epochs": recipe.epochs,
         "gradient_clip_val": recipe.clip or None,
         "logger": False,
-        "enable_checkpointing": False,
+        "log_every_n_steps": 1,
+        "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in callbacks),
         "enable_model_summary": False,
         "num_sanity_val_steps": 0,
         "use_distributed_sampler": False,
         "inference_mode": False,
         **launcher_settings(options),
     }
-    callbacks = [*as_list(settings.get("callbacks")), _ExitOnSigterm()]
     if not any(isinstance(callback, ProgressBar) for callback in callbacks):
         # A log file gets the line per epoch and no bar.
-        shown = settings.get("enable_progress_bar", True) and sys.stdout.isatty()
+        shown = settings.get("enable_progress_bar", True) and sys.stderr.isatty()
         settings["enable_progress_bar"] = shown
-        callbacks += [TQDMProgressBar(refresh_rate=5)] if shown else []
+        callbacks += [FitProgress()] if shown else []
     try:
         with _quiet(), slurm_undetected():
             return Trainer(**{**settings, "callbacks": callbacks})
@@ -87,32 +88,6 @@ def train(trainer: Trainer, module: ForecastModule, resume: dict[str, Any] | Non
     if best["weights"] is not None:
         module.model.load_state_dict(best["weights"])
     module.model.to(trainer.strategy.root_device)
-
-
-class _ExitOnSigterm(Callback):
-    """Ends the process at once with status 143, where Lightning would end it later with 0.
-
-    The last finished epoch is on disk, so there is nothing to wait for.
-    """
-
-    def setup(self, trainer: Trainer, *_: Any, **__: Any) -> None:
-        self._earlier = signal.getsignal(signal.SIGTERM)
-
-    def on_train_start(self, trainer: Trainer, *_: Any) -> None:
-        def stop(number: int, frame: Any) -> None:
-            if callable(self._earlier):
-                self._earlier(number, frame)
-            sys.exit(128 + number)
-
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, stop)  # Lightning restores the earlier one
-
-    def on_exception(self, trainer: Trainer, module: Any, exception: BaseException) -> None:
-        if isinstance(exception, SystemExit | KeyboardInterrupt):
-            # Lightning answers the death of a worker on its list by killing this process.
-            workers = getattr(trainer.strategy.launcher, "procs", [])
-            while workers:
-                workers.pop().kill()
 
 
 @contextmanager
