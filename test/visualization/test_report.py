@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from torch_stden.data import FlowDataset, Network
-from torch_stden.visualization import write_report
+from torch_stden.visualization import sampling, write_report
 
 IDS = ["</script><b>", '"><i>{{ 1 }}', "Łódź $x_$ 北", "007", "z"]
 
@@ -53,6 +53,16 @@ def test_the_report_holds_the_scores_and_keeps_ids_as_text(quick, data, tmp_path
     assert page.figure("of hours have GEH") == f"{good.mean():.1%}"
     rmse = ((forecast - actual) ** 2).mean() ** 0.5 / actual.mean()
     assert page.figure("%RMSE") == f"{rmse:.1%}"
+
+
+def test_large_data_is_sampled_at_every_time_of_day(trained, hourly, monkeypatch):
+    monkeypatch.setattr(sampling, "_MOST_VALUES", 15 * 50)  # 50 windows
+    later = hourly(days=28)
+    sampler = sampling.Sampler(trained, "flow", later)
+    assert sampler.windows == trained.evaluate(later)["windows"] > 250
+    issued = sampler.spread().issued_at.drop_duplicates()
+    assert sampler.metrics()["windows"] == len(issued) <= 50 and issued.dt.hour.nunique() == 24
+    assert sampling.Sampler(trained, "flow", hourly()).metrics() == trained.metrics
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")

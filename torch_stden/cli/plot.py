@@ -8,7 +8,7 @@ from ..io.messages import naming
 from ..nn import STDEN
 from ..visualization import overview
 from ..visualization.network import FEW_NODES
-from ..visualization.sampling import chosen_channel, latest_forecasts
+from ..visualization.sampling import Sampler, chosen_channel
 from ..visualization.snapshot import Snapshot
 
 
@@ -29,7 +29,7 @@ def main(
             snapshot = Snapshot.of(table, data.network, channel)
     else:
         with warnings.catch_warnings(action="ignore"):  # of missing data, which the picture shows
-            table = latest_forecasts(forecaster, None, None, channel, edge)
+            table = Sampler(forecaster, channel).latest(edge)
             peak = table["forecast"].where(table["step"] == step).abs().fillna(0).idxmax()
             at = table["issued_at"].loc[peak]
             snapshot = Snapshot.of(forecaster.predict(at=at), data.network, channel)

@@ -24,7 +24,7 @@ from ..io import atomic_path
 from .agreement import plot_agreement, plot_coverage_by_hour, plot_error_by_hour
 from .forecast import interval, plot_forecast
 from .report_map import report_map
-from .sampling import chosen_channel, latest_forecasts, spread_forecasts
+from .sampling import Sampler, chosen_channel
 from .scores import plot_horizon_error
 from .snapshot import Snapshot, spell_time
 
@@ -52,19 +52,18 @@ def write_report(
     """
     data = forecaster.dataset
     channel = chosen_channel(data, channel)
-    is_saved = dataset is None and part is None
-    metrics = forecaster.metrics if is_saved else forecaster.evaluate(dataset, part)
-    part, key = metrics["part"], "sensor" if data.network.sensors else "edge"
+    sampler = Sampler(forecaster, channel, dataset, part)
+    episodes = forecaster.check(dataset)
     with warnings.catch_warnings(action="ignore"):  # said once above, or shown by the report
-        sample = spread_forecasts(forecaster, dataset, part, channel, metrics["windows"])
-        latest = latest_forecasts(forecaster, dataset, part, channel)
-        episodes = forecaster.check(dataset)
+        metrics, sample, latest = sampler.metrics(), sampler.spread(), sampler.latest()
+        windows = sampler.windows
         try:
             forecast = forecaster.predict(dataset)
         except InputError:  # the covariates end with the data
             forecast = forecaster.predict(dataset, at=latest["issued_at"].max())
     if sample.empty:
-        raise InputError(f"The {part} part has no reading of {channel!r}. Give other flows.")
+        raise InputError(f"The scored period has no reading of {channel!r}. Give other flows.")
+    key = "sensor" if data.network.sensors else "edge"
     scores = metrics | metrics["channels"][channel]
     page = _template().render(
         title=title,
@@ -72,6 +71,7 @@ def write_report(
         key=key,
         metrics=scores,
         period=[spell_time(time) for time in sample["time"].agg(["min", "max"])],
+        windows=windows,
         sampled=sample["issued_at"].nunique(),
         map=report_map(data.network, Snapshot.of(forecast, data.network, channel)),
         scores=score_table(metrics, channel),
