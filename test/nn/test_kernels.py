@@ -30,8 +30,10 @@ def test_blockwise_mlp_equals_its_formula():
     assert gradgradcheck(tanh_mlp.tanh_mlp, inputs)
 
 
-def test_a_product_as_a_convolution_equals_its_formula(monkeypatch):
-    monkeypatch.setattr(dense, "_use_onednn", lambda *_: True)  # whatever this CPU is
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+def test_onednn_products_equal_their_formula(monkeypatch):
+    for name, value in (("_ONEDNN", True), ("_ONEDNN_MIN_PRODUCTS", 0), ("_ONEDNN_MIN_WIDTH", 0)):
+        monkeypatch.setattr(dense, name, value)  # whatever this CPU is
     x = torch.randn(2, 15, 8).transpose(0, 1).requires_grad_()
     weight, bias = torch.randn(4, 8, requires_grad=True), torch.randn(4, requires_grad=True)
     outputs, grad = (dense.linear(x, weight, bias), x @ weight.T + bias), torch.randn(15, 2, 4)

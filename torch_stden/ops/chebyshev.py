@@ -19,7 +19,7 @@ def expand(x: Tensor, hops: Hops, order: int, node_dim: int = -2) -> Tensor:
     if order == 0:
         return x.movedim(-2, node_dim)
     if not x.movedim(-2, 0).is_contiguous():  # a hop is fastest with the nodes outermost
-        x = x.movedim(-2, 0).contiguous().movedim(0, -2)
+        (x,) = split_columns(x, 1, -2)
     terms = [x]
     for hop in hops:
         chain = [x, hop(x)]

@@ -18,7 +18,7 @@ _PACKET = torch.complex128  # 16 bytes copy as one element
 def join_columns(parts: Sequence[Tensor], node_dim: int) -> Tensor:
     if _packs(parts[-1], parts[-1].size(-1)):
         return _Join.apply(node_dim, *parts)
-    return torch.cat([part.movedim(-2, node_dim) for part in parts], -1)
+    return torch.cat([part.movedim(-2, node_dim) for part in parts], -1).contiguous()
 
 
 def split_columns(wide: Tensor, count: int, node_dim: int) -> Sequence[Tensor]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -11,10 +12,12 @@ from torch.nn.grad import conv2d_weight
 
 from ...ops.checks import is_traced
 
-_ONEDNN = torch.backends.mkldnn.is_available() and (
-    torch.backends.cpu.get_cpu_capability() == "AVX512"
+_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(
+    torch.ops.mkldnn, "_linear_pointwise"
 )
-_ONEDNN_MIN_PRODUCTS = 2**22
+_ONEDNN_MIN_PRODUCTS = 2**21
+_ONEDNN_MIN_WIDTH = 32  # for a weight's gradient
+_VECTOR = 16  # floats in a register
 _SHAPES_VARY = ContextVar("shapes_vary", default=False)
 
 
@@ -32,41 +35,64 @@ def _use_onednn(x: Tensor, outputs: int) -> bool:
     return (
         _ONEDNN
         and not is_traced()
-        and x.numel() * outputs >= _ONEDNN_MIN_PRODUCTS
+        and x.numel() * max(outputs, _VECTOR) >= _ONEDNN_MIN_PRODUCTS
         and x.is_cpu
         and x.dtype == torch.float32
         and not _SHAPES_VARY.get()
+        and not torch.is_autocast_enabled("cpu")
         and bool(torch.backends.mkldnn.enabled)
     )
 
 
-def _as_image(x: Tensor) -> Tensor:
-    return x.reshape(1, 1, -1, x.size(-1)).permute(0, 3, 1, 2)
-
-
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """``F.linear``, but through oneDNN for large inputs on a CPU with AVX-512.
+def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """``F.linear`` without gradients, through oneDNN for large inputs on a CPU with AVX-512.
 
     MKL, behind ``F.linear``, leaves AVX-512 unused on AMD processors and runs at half the speed.
-    A 1x1 convolution is the same product. Dilation does not change it, and makes torch choose
-    oneDNN whatever the number of threads.
     """
     if not _use_onednn(x, weight.size(0)):
         return F.linear(x, weight, bias)
-    out = F.conv2d(_as_image(x), weight.contiguous().view(*weight.shape, 1, 1), bias, dilation=2)
-    return out.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
+    if not weight.T.is_contiguous():  # oneDNN takes either order, but no gaps
+        weight = weight.contiguous()
+    bias = None if bias is None else bias.contiguous()
+    return torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight, bias, "none", [], "")
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """``F.linear`` on :func:`product`, in both passes."""
+    if not _use_onednn(x, weight.size(0)) or weight.dtype != x.dtype:
+        return F.linear(x, weight, bias)
+    return _Linear.apply(x, weight, bias) if torch.is_grad_enabled() else product(x, weight, bias)
 
 
 def weight_gradient(x: Tensor, grad: Tensor) -> Tensor:
     """``grad.T @ x``: the gradient of :func:`linear`'s weight."""
-    if not _use_onednn(x, grad.size(1)):
-        return grad.T @ x
-    shape = (grad.size(1), x.size(1), 1, 1)
-    return conv2d_weight(_as_image(x), shape, _as_image(grad), dilation=2).flatten(1)
+    inputs, outputs = x.size(1), grad.size(1)
+    if min(inputs, outputs) < _ONEDNN_MIN_WIDTH or not _use_onednn(x, outputs):
+        return grad.T @ x if outputs <= inputs else (x.T @ grad).T  # faster with long rows
+    # As a 1x1 convolution. Dilation does not change it, and makes torch choose oneDNN.
+    x, grad = (rows.reshape(1, 1, *rows.shape).permute(0, 3, 1, 2) for rows in (x, grad))
+    return conv2d_weight(x, (outputs, inputs, 1, 1), grad, dilation=2).flatten(1)
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return product(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), needs, grad = ctx.saved_tensors, ctx.needs_input_grad, grad.contiguous()
+        rows = grad.view(-1, grad.size(-1))
+        return (
+            linear(grad, weight.T) if needs[0] else None,
+            weight_gradient(x.reshape(len(rows), -1), rows) if needs[1] else None,
+            rows.sum(0) if needs[2] else None,
+        )
 
 
 def block_rows(rows: int, width: int, like: Tensor) -> int:
     """How many of ``rows`` to take at once, so that ``width`` values a row stay in the cache."""
     values = 2**18 * torch.get_num_threads() if like.is_cpu else 2**26
     blocks = max(-(-rows * width // values), 1)
-    return max(-(-rows // blocks), 1)
+    return _VECTOR * max(-(-rows // (blocks * _VECTOR)), 1)

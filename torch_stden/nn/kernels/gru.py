@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from ...ops.checks import is_traced
-from .dense import block_rows, linear, weight_gradient
+from .dense import block_rows, product
 
 _sigmoid_backward = torch.ops.aten.sigmoid_backward.grad_input
 
@@ -17,13 +17,15 @@ _sigmoid_backward = torch.ops.aten.sigmoid_backward.grad_input
 def last_state(gru: torch.nn.GRU, x: Tensor) -> Tensor:
     """``gru(x)[1][0]`` for ``x`` of shape ``[steps, rows, channels]``.
 
-    On a CPU it works through blocks of rows that fit the cache. Unless there is only one, it
-    stores no activations, and the backward pass computes each block's again.
+    On a CPU it works through blocks of rows that fit the cache, held as ``[channels, rows]`` so
+    that each gate is contiguous. Unless there is only one block, it stores no activations, and
+    the backward pass computes each block's again.
     """
     with torch.autocast(x.device.type, enabled=False):
         if is_traced() or not x.is_cpu or x.size(1) == 0:
             return gru(x)[1][0]
-        return _BlockedGRU.apply(F.pad(x, (0, 1), value=1), *_fold(gru), torch.is_grad_enabled())
+        inputs = F.pad(x.transpose(1, 2), (0, 0, 0, 1), value=1)
+        return _BlockedGRU.apply(inputs, *_fold(gru), torch.is_grad_enabled())
 
 
 def _fold(gru: Any) -> tuple[Tensor, Tensor]:
@@ -42,30 +44,34 @@ def _fold(gru: Any) -> tuple[Tensor, Tensor]:
 
 def _run(x: Tensor, weight: Tensor, new_weight: Tensor, tape: list | None = None) -> Tensor:
     size = len(new_weight)
-    rows = torch.cat([x.new_full((x.size(1), size), 0.5), x[0]], 1)
+    rows = torch.cat([x.new_full((size, x.size(2)), 0.5), x[0]])
     for step, inputs in enumerate(x):
-        gates = linear(rows, weight)
-        gates[:, : 2 * size].sigmoid_()
-        reset, update, recurrent = gates.split(size, 1)
-        new = (inputs @ new_weight.T).addcmul_(reset, recurrent).sigmoid_()
+        if step:
+            gates = product(weight, rows.T)
+        else:  # the first state is a constant, so one row of it will do
+            first = torch.cat([weight[:, :size].sum(1, keepdim=True), weight[:, size:]], 1)
+            gates = first @ rows[size - 1 :]
+        gates[: 2 * size].sigmoid_()
+        reset, update, recurrent = gates.view(3, size, -1)
+        new = (reset * recurrent).addmm_(new_weight, inputs).sigmoid_()
         following = rows
         if tape is not None:
             tape.append((rows, gates, new))
             following = torch.empty_like(rows)
-        torch.lerp(new, rows[:, :size], update, out=following[:, :size])
-        following[:, size:] = x[min(step + 1, len(x) - 1)]
+        torch.lerp(new, rows[:size], update, out=following[:size])
+        following[size:] = x[min(step + 1, len(x) - 1)]
         rows = following
-    return rows[:, :size]
+    return rows[:size]
 
 
 class _BlockedGRU(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, new_weight: Tensor, training: bool) -> Tensor:
         ctx.save_for_backward(x, weight, new_weight)
-        ctx.rows = block_rows(x.size(1), len(weight), x)
-        ctx.tape = [] if ctx.rows >= x.size(1) and training else None
-        states = [_run(block, weight, new_weight, ctx.tape) for block in x.split(ctx.rows, 1)]
-        return torch.cat(states).mul_(2).sub_(1)
+        ctx.rows = block_rows(x.size(2), len(weight), x)
+        ctx.tape = [] if ctx.rows >= x.size(2) and training else None
+        states = [_run(block, weight, new_weight, ctx.tape).T for block in x.split(ctx.rows, 2)]
+        return torch.cat([state.contiguous() for state in states]).mul_(2).sub_(1)
 
     @staticmethod
     @once_differentiable
@@ -74,27 +80,32 @@ class _BlockedGRU(torch.autograd.Function):
         size = len(new_weight)
         to_state = weight[:, :size].T.contiguous()
         grad_x = torch.empty_like(x) if ctx.needs_input_grad[0] else None
-        grad_weight, grad_new_weight = torch.zeros_like(weight), torch.zeros_like(new_weight.T)
-        for start in range(0, x.size(1), ctx.rows):
+        grad_weight, grad_new_weight = (
+            weight.new_zeros(weight.T.shape),
+            weight.new_zeros(new_weight.T.shape),
+        )
+        for start in range(0, x.size(2), ctx.rows):
             block, tape = slice(start, start + ctx.rows), ctx.tape or []
             if not tape:
-                _run(x[:, block], weight, new_weight, tape)
-            grad_state = 2 * grad[block]
+                _run(x[..., block], weight, new_weight, tape)
+            grad_state = 2 * grad[block].T.contiguous()
             for step in reversed(range(len(x))):
                 rows, gates, new = tape.pop()
-                reset, update, recurrent = gates.split(size, 1)
+                reset, update, recurrent = gates.view(3, size, -1)
                 kept = grad_state * update
                 grad_new = grad_state.sub_(kept)
                 # Each gate's slot is overwritten by the gradient of its input.
-                update.mul_(rows[:, :size] - new).mul_(grad_new)
+                update.mul_(rows[:size] - new).mul_(grad_new)
                 _sigmoid_backward(grad_new, new, grad_input=grad_new)
                 torch.mul(grad_new, recurrent, out=new)
                 torch.mul(grad_new, reset, out=recurrent)
                 _sigmoid_backward(new, reset, grad_input=reset)
-                grad_weight += weight_gradient(rows, gates)
-                grad_new_weight.addmm_(x[step, block].T, grad_new)
+                grad_new_weight.addmm_(rows[size:], grad_new.T)
                 if grad_x is not None:
-                    grad_x[step, block] = gates @ weight[:, size:] + grad_new @ new_weight
+                    grad_x[step, :, block] = weight[:, size:].T @ gates + new_weight.T @ grad_new
                 if step:
-                    grad_state = linear(gates, to_state).add_(kept)
-        return grad_x, grad_weight, grad_new_weight.T, None
+                    grad_weight += product(rows, gates)
+                    grad_state = product(to_state, gates.T).add_(kept)
+            first = rows[size - 1 :] @ gates.T
+            grad_weight += torch.cat([first[:1].expand(size, -1), first[1:]])
+        return grad_x, grad_weight.T, grad_new_weight.T, None

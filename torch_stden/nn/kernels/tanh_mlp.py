@@ -44,7 +44,7 @@ class _Blockwise(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, ...]:
         x, w_in, b_in, w_out, _ = ctx.saved_tensors
-        back_in, back_out = w_in.T.contiguous(), w_out.T.contiguous()
+        back_in, back_out = w_in.T, w_out.T
         grad_x, grad_parameters = [], []
         for block, grad_out in zip(x.split(ctx.rows), grad.split(ctx.rows), strict=True):
             hidden = _hidden(block, w_in, b_in)
