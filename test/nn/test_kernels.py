@@ -32,7 +32,7 @@ def test_blockwise_mlp_equals_its_formula():
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
 def test_onednn_products_equal_their_formula(monkeypatch):
-    for name, value in (("_ONEDNN", True), ("_ONEDNN_MIN_PRODUCTS", 0), ("_ONEDNN_MIN_WIDTH", 0)):
+    for name, value in (("_ONEDNN", True), ("_ONEDNN_MIN_PRODUCTS", 0), ("_VECTOR", 1)):
         monkeypatch.setattr(dense, name, value)  # whatever this CPU is
     x = torch.randn(2, 15, 8).transpose(0, 1).requires_grad_()
     weight, bias = torch.randn(4, 8, requires_grad=True), torch.randn(4, requires_grad=True)

@@ -24,7 +24,8 @@ def join_columns(parts: Sequence[Tensor], node_dim: int) -> Tensor:
 def split_columns(wide: Tensor, count: int, node_dim: int) -> Sequence[Tensor]:
     if _packs(wide, wide.size(-1) // count):
         return _Split.apply(wide, count, node_dim)
-    return _split(wide, count, node_dim).unbind()
+    parts = wide.movedim(node_dim, 0).tensor_split(count, -1)
+    return [part.contiguous().movedim(0, -2) for part in parts]
 
 
 def _packs(x: Tensor, channels: int) -> bool:
@@ -32,15 +33,11 @@ def _packs(x: Tensor, channels: int) -> bool:
     return not is_traced() and whole and x.is_cpu and x.numel() > 0
 
 
-def _split(wide: Tensor, count: int, node_dim: int) -> Tensor:
-    terms = wide.unflatten(-1, (count, wide.size(-1) // count))
-    return terms.movedim((-2, node_dim % wide.dim()), (0, 1)).contiguous().movedim(1, -2)
-
-
 def _packed(x: Tensor) -> Tensor:
-    flat = x.contiguous().view(-1)
-    flat = flat.clone() if flat.data_ptr() % _PACKET.itemsize else flat
-    return flat.view(_PACKET).view(*x.shape[:-1], -1)
+    """A contiguous ``x`` viewed in packets; any other is copied first."""
+    if not x.is_contiguous() or x.data_ptr() % _PACKET.itemsize:
+        x = x.clone(memory_format=torch.contiguous_format)
+    return x.view(-1).view(_PACKET).view(*x.shape[:-1], -1)
 
 
 class _Join(torch.autograd.Function):
@@ -62,8 +59,11 @@ class _Split(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, wide: Tensor, count: int, node_dim: int) -> tuple[Tensor, ...]:
         ctx.node_dim = node_dim
-        terms = _split(_packed(wide), count, node_dim).movedim(-2, 1)
-        return terms.view(-1).view(wide.dtype).view(*terms.shape[:-1], -1).movedim(1, -2).unbind()
+        slots = _packed(wide).movedim(node_dim, 0).chunk(count, -1)
+        parts = [wide.new_empty(*slot.shape[:-1], wide.size(-1) // count) for slot in slots]
+        for slot, part in zip(slots, parts, strict=True):
+            _packed(part).copy_(slot)
+        return tuple(part.movedim(0, -2) for part in parts)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:

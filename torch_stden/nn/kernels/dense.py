@@ -8,7 +8,6 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.nn.grad import conv2d_weight
 
 from ...ops.checks import is_traced
 
@@ -16,7 +15,6 @@ _ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(
     torch.ops.mkldnn, "_linear_pointwise"
 )
 _ONEDNN_MIN_PRODUCTS = 2**21
-_ONEDNN_MIN_WIDTH = 32  # for a weight's gradient
 _VECTOR = 16  # floats in a register
 _SHAPES_VARY = ContextVar("shapes_vary", default=False)
 
@@ -66,12 +64,11 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 def weight_gradient(x: Tensor, grad: Tensor) -> Tensor:
     """``grad.T @ x``: the gradient of :func:`linear`'s weight."""
-    inputs, outputs = x.size(1), grad.size(1)
-    if min(inputs, outputs) < _ONEDNN_MIN_WIDTH or not _use_onednn(x, outputs):
-        return grad.T @ x if outputs <= inputs else (x.T @ grad).T  # faster with long rows
-    # As a 1x1 convolution. Dilation does not change it, and makes torch choose oneDNN.
-    x, grad = (rows.reshape(1, 1, *rows.shape).permute(0, 3, 1, 2) for rows in (x, grad))
-    return conv2d_weight(x, (outputs, inputs, 1, 1), grad, dilation=2).flatten(1)
+    if x.size(1) < grad.size(1):  # oneDNN needs one side transposed: take the narrower
+        return weight_gradient(grad, x).T
+    if not _use_onednn(x, grad.size(1)) or grad.size(1) < _VECTOR:
+        return grad.T @ x
+    return linear(grad.T[None].contiguous(), x.T)[0]  # in three dimensions, the copy is faster
 
 
 class _Linear(torch.autograd.Function):

@@ -56,8 +56,8 @@ def _run(x: Tensor, weight: Tensor, new_weight: Tensor, tape: list | None = None
         new = (reset * recurrent).addmm_(new_weight, inputs).sigmoid_()
         following = rows
         if tape is not None:
-            tape.append((rows, gates, new))
             following = torch.empty_like(rows)
+            tape.append((rows, gates, new, following[:size]))
         torch.lerp(new, rows[:size], update, out=following[:size])
         following[size:] = x[min(step + 1, len(x) - 1)]
         rows = following
@@ -90,12 +90,12 @@ class _BlockedGRU(torch.autograd.Function):
                 _run(x[..., block], weight, new_weight, tape)
             grad_state = 2 * grad[block].T.contiguous()
             for step in reversed(range(len(x))):
-                rows, gates, new = tape.pop()
+                rows, gates, new, state = tape.pop()
                 reset, update, recurrent = gates.view(3, size, -1)
                 kept = grad_state * update
                 grad_new = grad_state.sub_(kept)
                 # Each gate's slot is overwritten by the gradient of its input.
-                update.mul_(rows[:size] - new).mul_(grad_new)
+                torch.sub(state, new, out=update).mul_(grad_new)
                 _sigmoid_backward(grad_new, new, grad_input=grad_new)
                 torch.mul(grad_new, recurrent, out=new)
                 torch.mul(grad_new, reset, out=recurrent)

@@ -4,7 +4,6 @@ from torch.nn import Module
 from torch_geometric.data import Data
 
 from ...errors import InputError
-from ..kernels.dense import linear
 
 
 class GradientDecoder(Module):
@@ -28,5 +27,5 @@ class GradientDecoder(Module):
             )
         # A product averages short rows faster than mean(), in both passes.
         identity = torch.eye(self.output_dim, dtype=potential.dtype, device=potential.device)
-        mean = linear(potential.movedim(-2, 1), identity.repeat_interleave(group, 1) / group)
-        return data.graph.gradient(mean.movedim(0, -2)).movedim(0, -3)
+        mean = potential.movedim(-2, 1) @ (identity.repeat_interleave(group, 0) / group)
+        return data.graph.gradient(mean.movedim(0, -2)).movedim(0, -3).contiguous()
