@@ -1,4 +1,4 @@
-"""What broken counters, unequal series and little data do to a default forecast. All is simulated."""
+"""What broken counters, unequal series and little data do to a forecast of simulated counts."""
 
 import numpy as np
 import pandas as pd
@@ -113,7 +113,7 @@ def test_intervals_hold_on_later_data(case, level, lower, upper):
 
 
 def test_totals_are_sums_with_intervals_of_their_own(case):
-    data, forecaster, day = case
+    _, forecaster, day = case
     total = "1D" if day == 24 else "1h"
     totals, steps = forecaster.backtest(total=total), forecaster.backtest()
     assert (totals.time == totals.time.dt.floor(total)).all()

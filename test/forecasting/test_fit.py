@@ -7,8 +7,9 @@ from lightning.pytorch import Callback
 from torch_stden import Forecaster
 from torch_stden.data import FlowDataset, Network
 from torch_stden.datasets import simulate_city
-from torch_stden.evaluation.batching import DeviceMover, training_batch
+from torch_stden.evaluation.batching import DeviceMover
 from torch_stden.nn import STDEN, SolverError
+from torch_stden.training.planning import make_recipe
 from torch_stden.utils import InputError
 
 
@@ -50,7 +51,7 @@ def exhaust(model):
 def test_ten_days_are_enough_to_beat_the_baselines(timestamps):
     city = simulate_city(size=3, days=10)
     city = city if timestamps else city.replace(time=None)
-    metrics = Forecaster(epochs=2, enable_progress_bar=False).fit(city).metrics
+    metrics = Forecaster(epochs=2, batch_size=32, enable_progress_bar=False).fit(city).metrics
     assert metrics["test"]["mae"] < min(scores["mae"] for scores in metrics["baselines"].values())
     assert ("same_time_yesterday" in metrics["baselines"]) == timestamps
 
@@ -117,7 +118,7 @@ def test_a_resumed_run_ends_as_an_uninterrupted_one(quick, data, tmp_path, optio
     options = {"epochs": 3, "model_options": {"ode_method": "euler"}, **options}
     with pytest.raises(Killed):
         quick(**options, callbacks=AtEpoch(2, kill)).fit(data, tmp_path, resume=True)
-    with pytest.raises(InputError, match="--resume"):
+    with pytest.raises(InputError, match="resume"):
         quick(**options).fit(data, tmp_path)
     with pytest.raises(InputError, match="seed 0, not 1"):
         quick(**options, seed=1).fit(data, tmp_path, resume=True)
@@ -188,7 +189,8 @@ def test_dead_edges_and_empty_batches_give_no_nan(quick, hourly):
         ({"epochs": "many"}, {}, "whole number"),
         ({"accelerator": "abacus"}, {}, "abacus"),
         ({"model": STDEN(history=4, horizon=9)}, {}, "horizon=9"),
-        ({}, {"split": (0.9, 0)}, "no validation window"),
+        ({}, {"split": (0.9, 0)}, "no validation window.*Leave out 'split'"),
+        ({}, {"horizon": 300}, "at least 604 steps, or horizon=238"),
         ({}, {"flow": np.full((480, 5), np.nan)}, "no observed value"),
     ],
 )
@@ -205,9 +207,10 @@ def test_bfloat16_trains_about_as_well(quick, trained, data):
 def test_a_large_network_gets_smaller_batches_and_then_patches():
     def plan(edges):
         chain = torch.arange(edges + 1).unfold(0, edges, 1)
-        return training_batch(STDEN(), FlowDataset(np.zeros((1, edges)), chain), 32, None)
+        recipe, patch = make_recipe(STDEN(), FlowDataset(np.zeros((1, edges)), chain), {}, None)
+        return recipe.batch_size, patch
 
-    assert plan(400) == (32, None)
+    assert plan(400) == (6, None)
     assert plan(75_000) == (1, None)
     size, patch = plan(200_000)
     assert size > 1 and size * patch < 100_000

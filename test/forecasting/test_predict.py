@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,7 @@ import pytest
 from torch_stden import Forecaster
 from torch_stden.data import FlowDataset, Network
 from torch_stden.forecasting import tables
+from torch_stden.io import read_flows
 from torch_stden.utils import InputError
 
 COLUMNS = "time issued_at step edge source target channel forecast q05 q95 mean"
@@ -148,3 +151,92 @@ def test_inflow_is_the_forecast_in_less_the_forecast_out(trained, data):
     batch = data.scaler(data.batch([len(data.flow) - data.history]))
     expected = trained.model.forecast(batch).potential[0, 2].detach()
     np.testing.assert_allclose(field[field.node == "c"].filter(like="potential"), expected, 1e-4)
+
+
+@pytest.mark.parametrize(("ahead", "edges"), [(2, 1), (30, 1), (30, 5)])
+def test_a_row_dated_in_the_future_moves_nothing(trained, data, ahead, edges):
+    end = pd.Timestamp.now().floor("h") + pd.Timedelta(hours=ahead)
+    time, flow = pd.date_range(end=end, periods=200, freq="h"), np.full((200, 5), np.nan)
+    past = slice(-ahead - 3)
+    flow[past], flow[-1, :edges] = 7 + np.arange(197 - ahead)[:, None] % 5, 9
+    feed = data.replace(flow=flow, time=time)
+    with pytest.warns(UserWarning, match="Skipping the rows after"):
+        table = trained.predict(feed)
+    assert table.equals(trained.predict(feed.replace(flow=flow[past], time=time[past])))
+    with pytest.raises(InputError, match="stale"):
+        trained.predict(feed, max_age="2h")
+
+
+def test_a_lone_row_far_past_the_others_is_skipped_but_a_feed_that_resumes_is_not(trained, data):
+    flow = data.flow.copy()
+    flow[-30:-1] = np.nan
+    assert trained.predict(data.replace(flow=flow)).issued_at[0] == data.time[-1]
+    flow[-1, 1:] = np.nan
+    assert trained.predict(data.replace(flow=flow)).issued_at[0] == data.time[-31]
+
+
+def test_speeds_are_refused_by_a_run_of_counts(trained, data):
+    with pytest.raises(InputError, match="another kind of quantity"):
+        trained.predict(data.replace(channels=["Speed (km/h)"], targets=None))
+
+
+def test_a_file_without_times_gets_the_training_dates_only_if_it_is_that_file(
+    quick, data, tmp_path
+):
+    def read(name, flow, read):
+        pd.DataFrame(flow[..., 0], columns=list("abcde")).to_csv(tmp_path / name, index=False)
+        return read(tmp_path / name)
+
+    flow = np.nan_to_num(data.flow)
+    flow[:12] = 0
+    for first, is_telling in ((0, False), (12, True)):
+        dataset = read("a.csv", flow[first:], partial(read_flows, start="2024-03-18", step="1h"))
+        forecaster = quick().fit(dataset)
+        with pytest.raises(InputError, match="'start'"):
+            read("b.csv", np.concatenate([flow[:12], flow[200:]]), forecaster.read)
+        if is_telling:
+            assert forecaster.read(tmp_path / "a.csv").time[0] == dataset.time[0]
+
+
+def test_a_holiday_named_at_predict_time_counts(quick, data):
+    flow = data.flow * np.where(data.time.day_of_week < 5, 1, 0.3)[:, None, None]
+    data, at = data.replace(flow=flow), "2024-04-04 23:00"
+    forecaster = quick().fit(data)
+    working = forecaster.predict(data, at).forecast.sum()
+    holiday = forecaster.predict(data.replace(holidays=["2024-04-05"]), at).forecast.sum()
+    assert holiday < 0.6 * working
+
+
+def test_totals_follow_the_wall_clock(quick, hourly):
+    data = hourly(horizon=30)
+    time = data.time.tz_localize("UTC").tz_convert("Europe/Oslo")
+    forecaster = quick().fit(data.replace(time=time, flow=np.ones((480, 5))))
+    table = forecaster.predict(at="2024-03-30 20:00", total="1D")  # the 31st has 23 hours
+    assert (table.time == pd.Timestamp("2024-03-31", tz="Europe/Oslo")).all()
+    assert (table.step.tolist(), table.actual.tolist()) == ([4] * 5, [23] * 5)
+    with pytest.raises(InputError, match=r"no whole period.*horizon=47"):
+        forecaster.predict(at="2024-03-28 08:00", total="1D")
+    for bad in ({"total": "5h"}, {"total": "month"}, {"total": "30min"}, {"level": 90}):
+        with pytest.raises(InputError, match=f"'{next(iter(bad))}'"):
+            forecaster.predict(**bad)
+
+
+@pytest.mark.parametrize(
+    ("step", "horizon", "total"), [("7D", 4, "1W"), ("1D", 14, "1W"), ("1h", 168, "1D")]
+)
+def test_long_steps_and_horizons_work_with_the_default_split(quick, data, step, horizon, total):
+    time = pd.date_range("2015-01-05", periods=480, freq=step)
+    forecaster = quick().fit(data.replace(time=time, horizon=horizon))
+    assert forecaster.predict().time.max() == time[-1] + horizon * pd.Timedelta(step)
+    totals = forecaster.predict(total=total)
+    assert totals.notna().all(axis=None)
+    assert total == "1D" or (totals.time.dt.day_of_week == 0).all()
+
+
+def test_a_few_counters_on_a_large_network_give_a_potential_at_every_node(quick, data, tmp_path):
+    chain = Network([[*range(60), 70], [*range(1, 61), 71]])
+    quick().fit(data.replace(network=chain, observed=range(0, 50, 10)), tmp_path)
+    forecaster = Forecaster.load(tmp_path)
+    assert forecaster.dataset.graph.num_nodes == 10
+    field = forecaster.potentials().query("step == 1").set_index("node").potential_0
+    assert field["59"] == field["41"] != field["40"] and np.isnan(field["70"])

@@ -2,53 +2,58 @@ import pandas as pd
 import pytest
 import torch
 
-from torch_stden.data import FlowDataset, Scaler, StaticBatch
-from torch_stden.training.augmentation import divert_flows, remove_inputs
+from torch_stden.data import FlowDataset, StaticBatch
+from torch_stden.training.augmentation import divert_flows, mislead_profile, remove_inputs
+
+
+def ring_of(flow):
+    time, ring = pd.date_range("2024-01-01", periods=len(flow), freq="1h"), torch.arange(20)
+    data = FlowDataset(flow, torch.stack([ring, ring.roll(1)]), time=time, targets=["flow"])
+    return data.scaler, data.scaler(data.batch(range(200, 480)))
+
+
+def daily_wave(level):
+    wave = 2 + torch.sin(torch.arange(24 * 21) * torch.pi / 12)
+    return wave[:, None, None] * level
 
 
 def test_removing_inputs_leaves_the_batch_and_its_targets_alone():
-    batch = StaticBatch(
-        edge_flow=torch.ones(2000, 20, 4, 2), edge_target=torch.ones(2000, 20, 4, 2)
-    )
+    ones = torch.ones(2000, 20, 4, 2)
+    batch = StaticBatch(edge_flow=ones, edge_target=ones)
     masked = remove_inputs(batch, share=1)
-    assert masked.edge_flow.isnan().float().mean().item() == pytest.approx(0.28, abs=0.07)
+    assert masked.edge_flow.isnan().float().mean().item() == pytest.approx(0.29, abs=0.02)
     assert not batch.edge_flow.isnan().any()
     assert not masked.edge_target.isnan().any()
 
 
-def test_a_diverted_edge_has_one_factor_in_all_its_series():
-    """Each edge's flow is constant, so its profile is that flow and every deviation is known."""
-    level = torch.stack([torch.arange(1.0, 21), torch.arange(1.0, 21) ** 2], 1)
-    time = pd.date_range("2024-01-01", periods=24 * 21, freq="1h")
-    flow, ring = level.expand(len(time), -1, -1).numpy(), torch.arange(20)
-    data = FlowDataset(flow, torch.stack([ring, ring.roll(1)]), time=time, targets=["flow"])
-    scaler, usual = data.scaler, level[:, None]
-    batch = scaler(data.batch(range(200, 480)))
-    diverted = divert_flows(batch, scaler)
-
-    factors = scaler.inverse(diverted.edge_flow) / usual
-    factor = factors[:, :, :1, :1]
-    changed = (factor - 1).abs() > 1e-3
-    assert changed.float().mean().item() == pytest.approx(0.03, abs=0.01)
-    assert -1e-3 < factor.min() < 0.01 and 2.3 < factor.max() < 2.5
-
-    def assert_ratio(values, expected):
-        torch.testing.assert_close(values, expected.expand_as(values), atol=1e-3, rtol=0)
-
-    assert_ratio(factors, factor)
-    assert_ratio(scaler.inverse(diverted.edge_target) / usual[..., :1], factor)
-    assert_ratio(diverted.edge_trend * scaler.std / usual, factor - 1)
-    for context, share in zip(diverted.edge_context.unbind(2), (0.5, 0.2), strict=True):
-        lasted = context[:, :, :1, :1].abs() > 1e-5
-        assert_ratio(context * scaler.std / usual, lasted * (factor - 1))
-        assert lasted[changed].float().mean().item() == pytest.approx(share, abs=0.12)
+def test_a_diverted_edge_has_one_factor_which_its_contexts_show_in_turn():
+    """Each edge repeats its day, so its profile is its flow and every deviation is known."""
+    level = torch.arange(1.0, 21)
+    scaler, batch = ring_of(daily_wave(torch.stack([level, level**2], 1)))
+    diverted = divert_flows(batch)
+    factor = (scaler.inverse(diverted.edge_flow) / scaler.inverse(batch.edge_flow))[:, :, :1, :1]
+    changed = (factor - 1).abs() > 1e-2
+    assert changed.float().mean().item() == pytest.approx(0.06, abs=0.03)
+    assert factor.min().abs() < 1e-3 and 3 < factor.max() <= 4
+    for key in ("edge_flow", "edge_target"):
+        expected = factor * scaler.inverse(batch[key])
+        torch.testing.assert_close(scaler.inverse(diverted[key]), expected, atol=0.05, rtol=1e-3)
+    whole = (factor - 1) * scaler.inverse(batch.edge_profile) / scaler.std
+    day, week = ((diverted.edge_context[:, :, i] / whole)[:, :, :1, :1][changed] for i in (0, 1))
+    assert (week > -0.01).all() and (day > week - 0.01).all() and (day < 1.01).all()
+    assert day.mean() > 0.5 > week.mean()
     assert diverted.edge_profile.equal(batch.edge_profile)
-    assert_ratio(scaler.inverse(batch.edge_flow) / usual, torch.ones(()))
 
 
 def test_a_level_far_from_zero_gives_no_huge_targets():
-    scaler = Scaler(torch.full((1,), 1000.0), torch.ones(1), torch.zeros(0), torch.ones(0))
-    values = torch.tensor([0, torch.nan]).view(2, 1).repeat(100, 20, 1, 1)
-    target = divert_flows(StaticBatch(edge_flow=values, edge_target=values), scaler).edge_target
-    assert 1 < target[:, :, 0].abs().max() < 5
-    assert target[:, :, 1].isnan().all()
+    _, batch = ring_of(1000 + torch.randn(24 * 21, 20))
+    assert 6 < divert_flows(batch).edge_target.abs().max() < 100
+
+
+def test_a_misled_window_keeps_its_flows_and_loses_the_days_of_its_kind():
+    _, batch = ring_of(daily_wave(torch.ones(20, 1)))
+    misled = mislead_profile(batch)
+    strange = (misled.edge_profile != batch.edge_profile).flatten(1).any(1)
+    assert strange.any() and misled.edge_context[strange, :, 1].isnan().all()
+    assert not misled.edge_context[:, :, 0].isnan().any()
+    assert misled.edge_flow.equal(batch.edge_flow) and misled.edge_target.equal(batch.edge_target)
