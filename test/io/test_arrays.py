@@ -111,3 +111,48 @@ def test_hdf5_as_pandas_writes_it(tmp_path, ids, zone):
     dataset = read_flows(tmp_path / "a.h5", pd.DataFrame({"from": [10, 20], "to": [20, 30]}))
     assert dataset.time.astype(str).equals(frame.index.astype(str))
     np.testing.assert_array_equal(dataset.flow[..., 0], frame.sort_index(axis=1))
+
+
+def test_hdf5_with_a_fixed_offset(tmp_path):
+    pytest.importorskip("tables")
+    time = pd.date_range("2024-01-01T08:00+08:00", periods=100, freq="5min")
+    pd.DataFrame(FLOW, time, list("abc")).to_hdf(tmp_path / "a.h5", key="df")
+    assert read_flows(tmp_path / "a.h5").time.astype(str).equals(time.astype(str))
+
+
+def test_largest_hdf5_with_its_unlabelled_matrix(tmp_path, save):
+    pytest.importorskip("tables")
+    pd.DataFrame(FLOW, TIME, ["30", "10", "20"]).to_hdf(tmp_path / "sd_his_2019.h5", key="t")
+    np.save(tmp_path / "adj.npy", np.array([[1, 0.5, 0], [0, 1, 0], [0, 0, 1]]))
+    meta = save("ID,Lat,Lng\n30,32,-117\n10,33,-118\n20,34,-119\n", "sd_meta.csv")
+    for nodes in (None, meta):
+        dataset = read_flows(tmp_path / "sd_his_2019.h5", tmp_path / "adj.npy", nodes=nodes)
+        assert dataset.network.edge_id == ["30", "10", "20", "link:30->10"]
+        assert dataset.channels == ["flow"]
+        np.testing.assert_array_equal(dataset.flow[..., 0], FLOW)
+    assert dataset.network.pos[1].tolist() == [-118, 33]
+
+
+def test_largest_z_scores(tmp_path):
+    clock = np.arange(100)[:, None] % 96 / 96 + 0 * FLOW
+    data = np.stack([(FLOW.astype(float) - 151) / 87, clock, 0 * clock], -1)
+    np.savez(tmp_path / "his.npz", data=data, mean=150.0, std=87.0)
+    np.save(tmp_path / "idx_train.npy", np.arange(5))
+    dataset = read_flows(tmp_path, start="2019-01-01")
+    np.testing.assert_array_equal(dataset.flow, FLOW[..., None] - 1)
+    assert dataset.step == pd.Timedelta("15min")
+
+
+def test_dcrnn_windows(tmp_path):
+    data = np.stack([FLOW, FLOW / 1000], -1)
+    windows = np.stack([data[w : w + 8] for w in range(93)])
+    for part, own in zip(("train", "val", "test"), np.split(windows, [65, 74]), strict=True):
+        np.savez(tmp_path / f"{part}.npz", x=own[:, :4], y=own[:, 4:])
+    dataset = read_flows(tmp_path, np.eye(3, k=1))
+    np.testing.assert_array_equal(dataset.flow, FLOW[..., None])
+    assert (dataset.channels, dataset.horizon, dataset.windows("test")) == (
+        ["speed"],
+        4,
+        range(74, 93),
+    )
+    assert len(read_flows(tmp_path / "test.npz").flow) == 26

@@ -8,11 +8,6 @@ from torch_stden.io.tables import codes
 from torch_stden.utils import InputError
 
 
-@pytest.fixture(autouse=True, params=[1, 5, 1000])
-def block(request, monkeypatch):
-    monkeypatch.setattr(codes, "BLOCK", request.param)
-
-
 @pytest.mark.parametrize("encoded", [False, True])
 def test_codes_give_the_cells_back(encoded):
     rng = np.random.default_rng(0)
@@ -32,21 +27,20 @@ def test_values_that_no_row_has_are_left_out():
 
 def test_pairs_of_large_codes_do_not_collide():
     first, second = np.random.default_rng(0).choice([0, 1, 2**16, 2**31 - 1], (2, 40))
-    index = first.astype(np.int32)
-    pairs = codes.encode_pairs(index, second.astype(np.int32))
+    index, pairs = codes.encode_pairs(first.astype(np.int32), second.astype(np.int32))
     assert [pairs[i] for i in index] == list(zip(first, second, strict=True))
     assert len(set(pairs)) == len(pairs)
 
 
 @pytest.mark.parametrize(("sep", "decimal"), [(",", "."), (";", ",")])
-def test_a_table_reads_alike_in_blocks_of_any_size(long, save, check, sep, decimal):
+def test_shuffled_rows(long, save, check, sep, decimal):
     shuffled = long.sample(frac=1, random_state=0)
     check(read_flows(shuffled))
     split = shuffled.assign(date=shuffled.time.dt.date, time=shuffled.time.dt.time)
     check(read_flows(save(split.to_csv(index=False, sep=sep, decimal=decimal))))
 
 
-def test_an_error_names_its_line_in_any_block(long, save):
+def test_an_error_names_its_line(long, save):
     again = long.iloc[[20]].assign(flow=1.0)
     with pytest.raises(InputError, match=r"line 26: a second.*line 22"):
         read_flows(save(pd.concat([long, again])))

@@ -24,6 +24,9 @@ SPELLINGS = {
     "pipes": lambda t: t.replace(",", "|"),
     "padding": lambda t: t.replace(",", " , "),
     "titles": lambda t: "Counts, May,,,\n# Exported: 2024-06-01\nDate,2024-06-01\n\n" + t,
+    "59 titles": lambda t: "Counts, as published\n" * 59 + t,
+    "a last row of totals": lambda t: t + "Total,,,,24096\n",
+    "no last line end": lambda t: t.rstrip(),
     "separator hint": lambda t: "sep=;\n" + t.replace(",", ";"),
     "empty rows": lambda t: with_line(t, "\n   \n,,,,\n") + ",,,,\n\n",
     "trailing separators": lambda t: t.replace(".5\n", ".5,\n"),
@@ -47,7 +50,7 @@ def test_quoted_cells(long, save, check):
 
 
 @pytest.mark.filterwarnings("ignore:.*read as Windows-1252")
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_encodings(long, save, encoding):
     long["edge"] = long["edge"].replace("NA", "Søë Löfâ")
     assert "Søë Löfâ" in read_flows(save(long, encoding=encoding)).ids
@@ -60,11 +63,14 @@ def test_accent_far_into_the_file(one_edge, save):
         assert read_flows(save(table, encoding="cp1252")).ids == ["A->B", "A->Århus"]
 
 
-def test_other_code_pages_must_be_named(long, save):
+def test_other_encodings_must_be_named(long, save):
     path = save(long.replace("NA", "Москва"), encoding="cp1251")
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.warns(match="Windows-1252; --encoding"):
         read_flows(path)
     assert "Москва" in read_flows(path, encoding="cp1251").ids
+    with pytest.raises(InputError, match="--encoding utf-16-le"):
+        read_flows(save(long, encoding="utf-16-le"))
+    assert "007" in read_flows(path, encoding="utf-16-le").ids
 
 
 @pytest.mark.parametrize(("cell", "decimal", "value"), [("1.234", ",", 1234), ("1,250", ",", 1.25)])

@@ -121,3 +121,27 @@ def test_networkx_and_pyg():
     data = Data(edge_index=torch.tensor([[1], [0]]), edge_weight=torch.ones(1), pos=torch.eye(3))
     assert weights(read_graph(data)) == {"1->0": 1}
     assert read_graph(data).pos.shape == (3, 2)
+
+
+def test_nodes_that_differ_only_in_case(save):
+    links = save("from,to\nAsh,Birch\nBIRCH,Cedar\n")
+    with pytest.raises(InputError, match="'BIRCH', 'Birch'.*--nodes"):
+        read_graph(links)
+    assert read_graph(links, nodes=save("id\nBirch\nBIRCH\n", "n.csv")).num_nodes == 4
+
+
+def test_a_weight_that_may_be_a_length_is_mentioned(save):
+    path = save("from,to,weight\na,b,850\n")
+    with pytest.warns(match="'weight', up to 850, was taken as the strength.*--weight-col none"):
+        assert weights(read_graph(path)) == {"a->b": 850}
+    assert read_graph(path, weight_col="none").edge_weight is None
+
+
+@pytest.mark.parametrize("ids", [["a", "b", "c"], ["7", "8", "9"]])
+def test_a_pickle_with_nodes_that_have_no_header(tmp_path, save, ids):
+    (tmp_path / "adj.pkl").write_bytes(pickle.dumps([ids, {}, MATRIX]))
+    nodes = save(f"{ids[1]},37.5,-121.5\n{ids[0]},37,-122\n", "nodes.csv")
+    pos = read_graph(tmp_path / "adj.pkl", nodes=nodes).pos
+    np.testing.assert_array_equal(pos, [[-122, 37], [-121.5, 37.5], [np.nan, np.nan]])
+    with pytest.raises(InputError, match="--nodes lists 'z'"):
+        read_graph(tmp_path / "adj.pkl", nodes=save("id,x,y\nz,1,2\n"))

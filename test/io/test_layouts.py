@@ -167,8 +167,8 @@ def test_a_misspelt_column_is_not_ignored(long, links, option):
 def test_holidays_and_covariates(long, save):
     holidays = save("Date;Name\n14.05.2024;Founding day\n25.12.2024;Christmas\n", "days.csv")
     weather = save("time,rain,event\n2024-05-13,0.5,true\n2024-05-14,2,false\n", "weather.csv")
-    known = {"holidays": [holidays, "2025-01-01"], "covariates": weather}
+    known = {"holidays": [holidays, "2025-01-01", "dk"], "covariates": weather}
     dataset = read_flows(long, **known, history=4, horizon=1)
-    assert dataset.options["holidays"] == ["2024-05-14", "2024-12-25", "2025-01-01"]
+    assert dataset.options["holidays"] == ["DK", "2024-05-14", "2024-12-25", "2025-01-01"]
     before, after = dataset.batch([0]).covariate[0, 3:5].tolist()
     assert (before, after) == ([1, 0.5, 0], [0, 2, 1])

@@ -77,3 +77,77 @@ def test_resampling_across_a_clock_change(one_edge):
     table = one_edge(times, np.ones(len(times)))
     assert read_flows(table, resample="1D").flow.ravel().tolist() == [48, 50, 48]
     assert read_flows(table, resample="1h").flow.ravel().tolist() == [2] * 73
+
+
+def test_equal_counts_in_unlabelled_lanes_both_count(lanes, save, by_id):
+    table = lanes[["time", "source", "target", "flow"]][:6]
+    overlapping = [save(table[:4], "a.csv"), save(table[2:], "b.csv")]
+    file_per_lane = [save(table[lane::2], f"{lane}.csv") for lane in (0, 1)]
+    for source in (table, overlapping, file_per_lane):
+        assert by_id(read_flows(source, aggregate="sum"))["A->B"] == [40, 10, 0]
+
+
+@pytest.mark.parametrize(
+    ("column", "labels", "advice"),
+    [
+        ("lane", [1, 2], "--aggregate sum"),
+        ("Richtung", [1, 2], "--sensor-col site,Richtung"),
+        ("arm", ["x", "y"], "--sensor-col site,arm"),
+        ("class", ["cars", "All"], "--where class=All"),
+        ("type", ["speed", "count"], "--where type=count"),
+        ("Std", [7, 8], "--time-col time,Std"),
+    ],
+)
+def test_the_message_names_the_column_and_its_option(column, labels, advice):
+    times = pd.date_range("2024", periods=8).repeat(2)
+    table = pd.DataFrame({"time": times, "site": "a", column: labels * 8, "flow": range(16)})
+    with pytest.raises(InputError, match=rf"differ in '{column}'.* {advice}\.$"):
+        read_flows(table.assign(speed=range(50, 66)))
+
+
+def test_where(lanes, by_id):
+    for where in ("lane=2", "Lane != 1", {"lane": 2, "source": "a"}):
+        assert by_id(read_flows(lanes, where=where))["A->B"] == [30, 5, 0, None]
+    assert by_id(read_flows(lanes, where="lane=1,2", aggregate="sum"))["A->B"][0] == 40
+    with pytest.raises(InputError, match="'lane' holds '1', '2'"):
+        read_flows(lanes, where="lane=3")
+
+
+def test_a_table_that_omits_its_zeros(one_edge):
+    counts = np.r_[1, np.random.default_rng(0).poisson(0.5, 286), 1]
+    table = one_edge(pd.date_range("2024", periods=288, freq="5min"), counts).query("flow > 0")
+    with pytest.raises(InputError, match="--absent zero"):
+        read_flows(table, resample="1h")
+    assert read_flows(table, resample="1h", absent="zero").flow.sum() == counts.sum()
+    assert np.isnan(read_flows(table, absent="missing").flow).sum() == (counts == 0).sum()
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "expected"),
+    [
+        ("realtime_count", [80, 82], 972),
+        ("Flow (Veh/5 Minutes)", [80, 82], 972),
+        ("Flow (veh/h)", [80, 82], 81),
+        ("flow", range(12, 145, 12), 78),
+        ("avgSpeed", [80, 82], 81),
+        ("Load [MW]", [80, 82], 81),
+        ("value", [3, 200], 1218),
+        ("value", [80, 82], None),
+        ("flow", [0.5, 200], None),
+    ],
+)
+def test_resampling_sums_counts_and_averages_rates(name, values, expected):
+    times = pd.date_range("2024", periods=12, freq="5min")
+    table = pd.DataFrame({"time": times, "site": "a", name: np.resize(values, 12)})
+    if expected is None:
+        with pytest.raises(InputError, match="--resample-by sum.*--resample-by mean"):
+            read_flows(table, resample="1h")
+    else:
+        assert read_flows(table, resample="1h").flow.item() == expected
+
+
+def test_a_wide_table_of_speeds_is_not_summed():
+    table = pd.DataFrame({"a": [80, 82] * 6}, pd.date_range("2024", periods=12, freq="5min"))
+    with pytest.raises(InputError, match="--resample-by"):
+        read_flows(table, resample="1h")
+    assert read_flows(table, resample="1h", value_col="speed").flow.item() == 81

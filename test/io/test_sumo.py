@@ -34,18 +34,52 @@ def test_a_real_run(tmp_path, save):
     flow = '<flow id="f" from="A0B0" to="C1C2" begin="0" end="200" period="7"/>'
     save(f"<routes>{flow}</routes>", "trips.xml")
     outputs = '<edgeData id="{0}" period="60" file="{0}.xml" excludeEmpty="{0}"/>'
-    save(f"<additional>{outputs.format('false')}{outputs.format('true')}</additional>", "add.xml")
+    others = '<laneData id="l" period="60" file="lanes.xml"/>'
+    others += '<inductionLoop id="loop" lane="C1C2_0" pos="50" period="60" file="e1.xml"/>'
+    outputs = outputs.format("false") + outputs.format("true") + others
+    save(f"<additional>{outputs}</additional>", "add.xml")
     for tool, arguments in (
-        ("netgenerate", "--grid --grid.number 3 -o net.xml"),
+        ("netgenerate", "--grid --grid.number 3 --default.lanenumber 2 -o net.xml"),
         ("sumo", "-n net.xml -r trips.xml -a add.xml --end 450 -X never"),
     ):
         subprocess.run([tools / tool, *arguments.split()], cwd=tmp_path, check=True)
     *whole, unfinished = ElementTree.parse(tmp_path / "false.xml").iter("interval")
     assert (unfinished.get("begin"), unfinished.get("end")) == ("420.00", "450.00")
-    expected = pd.DataFrame([{e.get("id"): int(e.get("entered")) for e in i} for i in whole])
-    assert expected["C1C2"].sum() == 29
-    for name in ("false.xml", "true.xml"):
+    expected = pd.DataFrame(
+        [{e.get("id"): int(e.get("entered")) + int(e.get("departed")) for e in i} for i in whole]
+    )
+    assert expected["C1C2"].sum() == expected["A0B0"].sum() == 29
+    for name in ("false.xml", "true.xml", "lanes.xml"):
         dataset = read_flows(tmp_path / name, tmp_path / "net.xml", start="2024-05-01 06:00")
         assert (dataset.network.num_nodes, dataset.network.num_edges) == (9, 24)
         assert dataset.time.equals(pd.date_range("2024-05-01 06:00", periods=7, freq="min"))
         np.testing.assert_array_equal(dataset.flow[..., 0], expected[dataset.ids])
+    attributes = {"value_col": "speed,timeLoss,density", "resample": "2min"}
+    edges, lanes = (
+        read_flows(tmp_path / name, **attributes) for name in ("false.xml", "lanes.xml")
+    )
+    np.testing.assert_allclose(lanes.flow, edges.flow, atol=0.05, rtol=0.02)
+    loop = [
+        int(i.get("nVehContrib")) for i in ElementTree.parse(tmp_path / "e1.xml").iter("interval")
+    ]
+    assert read_flows(tmp_path / "e1.xml").flow.ravel().tolist() == loop[:-1] and sum(loop) > 0
+
+
+def test_each_attribute_is_resampled_as_what_it_is(save):
+    edge = '<edge id="2" sampledSeconds="{}" speed="{}" flow="{}" timeLoss="{}" entered="1"/>'
+    bodies = [edge.format(30, 10, 600, 4), "", edge.format(10, 2, 300, 5)]
+    text = "".join(
+        f'<interval begin="{60 * i}" end="{60 * i + 60}">{body}</interval>'
+        for i, body in enumerate(bodies)
+    )
+    path = save(f"<meandata>{text}</meandata>", "a.xml")
+    dataset = read_flows(path, value_col="vehicles,speed,flow,timeLoss", resample="3min")
+    assert dataset.flow.ravel().tolist() == [2, 8, 300, 9]
+
+
+def test_a_loop_without_vehicles_has_no_speed(save, by_id):
+    row = '<interval begin="{}" end="{}" id="d" nVehContrib="{}" speed="{}"/>'
+    path = save(
+        f"<detector>{row.format(0, 60, 0, '-1.00')}{row.format(60, 120, 3, 9)}</detector>", "a.xml"
+    )
+    assert by_id(read_flows(path, value_col="speed")) == {"d": [None, 9]}

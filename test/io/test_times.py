@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from torch_stden.io import read_flows
+from torch_stden.io.time.zones import on_clock_of
 from torch_stden.utils import InputError
 
 ZONE = "Europe/Copenhagen"
@@ -55,8 +56,8 @@ def test_a_column_per_part_of_the_time(long, check):
         part: getattr(long.time.dt, part) for part in ("year", "month", "day", "hour", "minute")
     }
     table = long.drop(columns="time").assign(**parts)
-    with pytest.raises(InputError, match="--time-col"):
-        read_flows(table, aggregate="sum")
+    check(read_flows(table))
+    check(read_flows(table, time_col="day,month,year,hour,minute"))
     check(read_flows(table, time_col=list(parts), time_format="%Y %m %d %H %M"))
 
 
@@ -79,9 +80,80 @@ def test_incomplete_times_are_refused(one_edge, bad):
         read_flows(one_edge(["2024-05-01 07:00", bad]))
 
 
-def test_a_span_is_not_an_offset(one_edge):
-    with pytest.raises(InputError, match="second time"):
-        read_flows(one_edge([f"2024-05-01 {h:02}:00-{h + 1:02}:00" for h in range(12)]))
+@pytest.mark.parametrize(
+    "span", ["{:02}:00-{:02}:00", "{}:00 - {}:00", "{:02}:00/2024-05-01T{}:00"]
+)
+def test_a_span_gives_its_start(one_edge, span):
+    table = one_edge(["2024-05-01 " + span.format(hour, hour + 1) for hour in range(12)])
+    for stamp in (None, "end"):
+        time = read_flows(table, stamp=stamp).time
+        assert time.equals(pd.date_range("2024-05-01", periods=12, freq="h"))
+
+
+@pytest.mark.parametrize(
+    ("name", "spell"),
+    [
+        ("time", lambda t: t.strftime("%H%M")),
+        ("time", lambda t: t.strftime("%H%M%S")),
+        ("time", lambda t: t.strftime("%H.%M")),
+        ("time", lambda t: t.strftime("%I:%M %p")),
+        ("time", lambda t: (t.hour * 60 + t.minute) / 1440),
+        ("time", lambda t: t - t.normalize()),
+        ("interval", lambda t: t.hour * 60 + t.minute),
+        ("period", lambda t: t.hour * 4 + t.minute // 15),
+        ("period", lambda t: t.hour * 4 + t.minute // 15 + 1),
+        ("Zeit", lambda t: t.strftime("%H:%M") + "-" + (t + t.freq).strftime("%H:%M")),
+        ("End time", lambda t: (t + t.freq).strftime("%H:%M").str.replace("00:00", "24:00")),
+        ("time", lambda t: (t + pd.Timedelta("899s")).strftime("%H:%M:%S")),
+    ],
+)
+def test_times_of_day(name, spell):
+    times = pd.date_range("2024-05-13", periods=192, freq="15min")
+    table = pd.DataFrame({"date": times.date, name: spell(times), "A->B": range(192)})
+    dataset = read_flows(table)
+    assert dataset.time.equals(times) and dataset.flow.ravel().tolist() == list(range(192))
+    assert read_flows(table[96:100], **dataset.options).time.equals(times[96:100])
+
+
+def test_an_unclear_time_of_day_is_refused(one_edge):
+    table = one_edge([0, 300, 600], date="2024-05-13")
+    with pytest.raises(InputError, match="--clock"):
+        read_flows(table)
+    assert read_flows(table, clock="1s").step == pd.Timedelta("5min")
+
+
+@pytest.mark.parametrize("day", ["2024-03-31", "2024-10-27"])
+@pytest.mark.parametrize("by_hour_number", [False, True])
+def test_closing_stamps_across_clock_changes(one_edge, day, by_hour_number):
+    starts, hour = pd.date_range(day, periods=12, freq="h", tz=ZONE), pd.Timedelta("1h")
+    ends = starts.tz_localize(None) + hour if by_hour_number else (starts + hour).tz_localize(None)
+    dataset = read_flows(one_edge(ends), stamp="end", timezone=ZONE)
+    assert dataset.time.astype(str).equals(starts.astype(str))
+    assert dataset.flow.ravel().tolist() == list(range(12))
+    if day == "2024-10-27":
+        with pytest.raises(InputError, match="--timezone"):
+            read_flows(one_edge(ends), stamp="end", aggregate="sum")
+
+
+@pytest.mark.parametrize("spelling", ["%d %d", "%Q", "%H:%M %H"])
+def test_a_bad_time_format(long, spelling):
+    with pytest.raises(InputError, match="--time-format"):
+        read_flows(long.astype(str), time_format=spelling)
+
+
+def test_seconds_of_a_simulation(one_edge):
+    dataset = read_flows(
+        one_edge(range(36_000, 39_000, 300)), start="2024-05-01 10:00", step="5min"
+    )
+    assert dataset.time.equals(pd.date_range("2024-05-01 10:00", periods=10, freq="5min"))
+
+
+def test_weeks(one_edge):
+    mondays = pd.date_range("2024-01-01", periods=4, freq="7D")
+    assert read_flows(one_edge(mondays)).time.equals(mondays)
+    days = one_edge(pd.date_range("2023-12-30", "2024-01-30"), 2)
+    dataset = read_flows(days, resample="1W")
+    assert dataset.time.equals(mondays) and dataset.flow.ravel().tolist() == [14] * 4
 
 
 @pytest.mark.parametrize("step", ["1min", "7min", "15min", "1h", "1D"])
@@ -129,6 +201,28 @@ def test_repeated_hour_is_never_guessed(one_edge):
     assert np.flatnonzero(np.isnan(dataset.flow)).tolist() == list(range(8, 16))
 
 
+@pytest.mark.parametrize(
+    ("zone", "day"),
+    [
+        ("America/Santiago", "2024-04-06"),
+        ("Asia/Beirut", "2024-10-26"),
+        ("Africa/Cairo", "2024-10-31"),
+    ],
+)
+def test_an_hour_that_repeats_before_midnight(one_edge, zone, day):
+    times = pd.date_range(f"{day} 18:00", periods=40, freq="15min", tz=zone)
+    table = one_edge(times.tz_localize(None))
+    with pytest.raises(InputError, match="--timezone"):
+        read_flows(table, aggregate="sum")
+    assert read_flows(table, timezone=zone).flow.ravel().tolist() == list(range(40))
+
+
+def test_a_feed_is_put_on_the_clock_of_its_run():
+    winter = pd.date_range("2024-01-10T00:00+01:00", periods=2)
+    for start, hour in [("07-01T08:00+02:00", 8), ("02-01T08:00Z", 9), ("02-01T08:00+02:00", 7)]:
+        assert on_clock_of(winter, pd.date_range(f"2024-{start}", periods=2))[0].hour == hour
+
+
 def test_later_files_keep_the_local_clock(one_edge):
     def read(stamp, **options):
         return read_flows(one_edge([stamp.format(8), stamp.format(9)]), **options)
@@ -143,11 +237,11 @@ def test_days_follow_the_local_clock(one_edge):
     assert read_flows(one_edge(times.astype(str))).time.equals(times.tz_localize(None))
 
 
-@pytest.mark.parametrize("stray", ["1970-01-01 00:00", "2099-01-01 00:00"])
-def test_stray_timestamp(long, save, stray):
-    long.loc[5, "time"] = pd.Timestamp(stray)
-    with pytest.raises(InputError, match=f"line 7: the time {stray}"):
-        read_flows(save(long))
+@pytest.mark.parametrize("stray", ["1970-01-01 00:00", "2024-06-10 00:00", "2099-01-01 00:00"])
+def test_a_stray_timestamp_is_skipped(long, save, check, stray):
+    long.loc[24] = [pd.Timestamp(stray), "007", "A", "B", 5]
+    with pytest.warns(match=f"line 26: the time {stray}"):
+        check(read_flows(save(long)))
 
 
 def test_a_day_of_reset_clocks(one_edge):
@@ -174,6 +268,9 @@ def test_mixed_steps(one_edge):
     fine = pd.date_range("2024-01-02", periods=288, freq="5min")
     with pytest.raises(InputError, match="mixes two steps"):
         read_flows(one_edge(coarse.append(fine)))
+    totals = one_edge(coarse.append(fine), [30] * 96 + [10] * 288)
+    with pytest.raises(InputError, match="read higher"):
+        read_flows(totals, step="5min")
     table = pd.concat([one_edge(fine), one_edge(fine[::3], target="C")])
     with pytest.raises(InputError, match="'A->C' report at a longer step"):
         read_flows(table, resample="15min")

@@ -8,9 +8,10 @@ import pandas as pd
 import torch
 
 from ..data import Network
-from ..errors import InputError
+from ..errors import InputError, option
 from .files import natural_key
 from .graphs import Graph
+from .links.nodes import refuse_respelt_nodes
 from .messages import listing, notice
 from .options import ReadOptions
 from .series import Key, Series
@@ -27,12 +28,22 @@ def match(series: Series, graph: Graph | None, options: ReadOptions) -> tuple[Ne
         if (by_position := _by_position(series, network, is_ordered, kind)) is None:
             return network, np.arange(count)
         keys, kind = [Key(name) for name in by_position], "sensors"
+    elif graph.is_unlabelled and kind != "edges" and _orders_the_nodes(series, network):
+        notice(
+            f"The graph's matrix has no ids, so its rows were taken in the order of the columns of {series.name}."
+        )
+        state = {**network.state_dict(), "node_id": series.order, "edge_id": None}
+        network, kind = Network(**state), "sensors"
     elif not (options.kind or network.sensors):
         kind = _likelier_kind(series, keys, network)
     if kind == "sensors" and not network.sensors:
         network = _sensor_network(network, [str(key) for key in keys], is_ordered)
         if graph.header and not options.edge_attr:  # a link's length says nothing about a sensor
             network.edge_attr = network.edge_attr_names = None
+    if network.edge_weight is not None and network.num_edges:
+        low, high = network.edge_weight.aminmax()
+        series.account["Link weights"] = f"{low:g} to {high:g}, as strengths"
+    series.account["Link attributes"] = listing(network.edge_attr_names or (), 8) or "none"
     edges = _find_edges(series.name, keys, network)
     unknown = [key for key, edge in zip(keys, edges, strict=True) if edge < 0]
     if unknown and options.unknown != "keep":
@@ -45,7 +56,9 @@ def _from_keys(series: Series, kind: str | None) -> Network:
     keys = series.keys or [Key(str(i)) for i in range(series.flow.shape[1])]
     ends = [key.ends for key in keys if key.ends]
     if not ends:
-        notice(f"{series.name}: no graph was given, so each series stands alone. See --graph.")
+        notice(
+            f"{series.name}: no graph was given, so each series stands alone. See {option('graph')}."
+        )
         empty = np.zeros((2, 0), np.int64)
         if kind == "edges":
             return _with_isolated(Network(empty), keys)
@@ -53,7 +66,7 @@ def _from_keys(series: Series, kind: str | None) -> Network:
     if len(ends) < len(keys):
         raise InputError(
             f"{series.name}: no source and target in {listing(k for k in keys if not k.ends)}. "
-            "Remove them, or see --header-pattern and --graph."
+            f"Remove them, or see {option('header_pattern')} and {option('graph')}."
         )
     ids = pd.Index(map(str, keys))
     if ids.has_duplicates:
@@ -62,6 +75,7 @@ def _from_keys(series: Series, kind: str | None) -> Network:
             "different rows. Give each direction its own id."
         )
     nodes = pd.Index(sorted({node for pair in ends for node in pair}, key=natural_key))
+    refuse_respelt_nodes(series.name, nodes.tolist(), [])
     return Network(
         np.stack([nodes.get_indexer(end) for end in zip(*ends, strict=True)]), nodes, ids
     )
@@ -78,7 +92,7 @@ def _by_position(
         if kind is None and count == network.num_nodes:
             raise InputError(
                 f"{series.name}: the graph has {count} nodes and {count} edges. Say which the "
-                "columns are, with --kind sensors or --kind edges."
+                f"columns are, with {option('kind', 'sensors')} or {option('kind', 'edges')}."
             )
         if kind != "sensors":
             return None
@@ -92,8 +106,15 @@ def _by_position(
             return numbers
     raise InputError(
         f"{series.name}: cannot match its {count} columns to a graph of {network.num_nodes} nodes "
-        f"and {network.num_edges} edges. Check the graph, or list the columns' ids with --ids."
+        f"and {network.num_edges} edges. Check the graph, or list the columns' ids with {option('ids')}."
     )
+
+
+def _orders_the_nodes(series: Series, network: Network) -> bool:
+    """Whether a wide table has a column per node, under ids that the graph does not know."""
+    ids = set(series.order or ())
+    is_whole = len(ids) == network.num_nodes == series.flow.shape[1]
+    return is_whole and ids != set(network.node_id) and ids.isdisjoint(network.edge_id)
 
 
 def _likelier_kind(series: Series, keys: list[Key], network: Network) -> str:
@@ -110,7 +131,7 @@ def _likelier_kind(series: Series, keys: list[Key], network: Network) -> str:
     if as_nodes == as_edges:
         raise InputError(
             f"{series.name}: the ids {listing(keys, 3)} name both nodes and edges of the graph. "
-            "Say which with --kind sensors or --kind edges."
+            f"Say which with {option('kind', 'sensors')} or {option('kind', 'edges')}."
         )
     return "sensors" if as_nodes > as_edges else "edges"
 
@@ -169,7 +190,7 @@ def _find_edges(name: str, keys: Sequence[Key], network: Network) -> np.ndarray:
             raise InputError(
                 f"{name}: '{key}' does not single out one of the graph's edges "
                 f"{listing(network.edge_id[edge] for edge in found)}. Give each series its "
-                "edge's id, in a column named by --edge-col."
+                f"edge's id, in a column named by {option('edge_col')}."
             )
         spoken_for.update(found)
         edges.append(found[0] if found else -1)
@@ -184,7 +205,7 @@ def _unknown(name: str, unknown: list[Key], network: Network) -> InputError:
         hint = f"It spells {str(near)!r} as {spelt[names.fold(str(near))]!r}."
     return InputError(
         f"{name}: the graph lacks {listing(unknown)}. {hint} Correct the ids, see "
-        "--graph-edge-col and --header-pattern, or keep them unconnected with --unknown keep."
+        f"{option('graph_edge_col')} and {option('header_pattern')}, or keep them unconnected with {option('unknown', 'keep')}."
     )
 
 

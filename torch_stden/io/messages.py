@@ -1,12 +1,13 @@
 """Pieces that the readers' errors and warnings share."""
 
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
-from ..errors import InputError
+from ..errors import InputError, option
 
 
 def notice(message: str) -> None:
@@ -39,7 +40,11 @@ def reading(name: object, form: str) -> Iterator[None]:
         raise InputError(
             f"{name}: cannot be read as {form} ({error}). Check that the file is complete and "
             "that its suffix fits its format"
-            + (", or see --encoding." if "utf" in str(error).lower() else ".")
+            + (
+                f", or see {option('encoding')}."
+                if re.search("utf|codec|encoding", str(error), re.I)
+                else "."
+            )
         ) from error
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..data import Network
 from .files import natural_key
+from .tables.names import Quantity
 
 
 class Key(NamedTuple):
@@ -38,7 +39,11 @@ class Series:
         hidden: How many of the last channels only serve as weights.
         network: The graph, if the file holds one.
         settled: Options that the data settled and a later, shorter file may not.
+        implied: Options that the file's format implies, which a later file need not share.
         windows: The history, horizon and split, if the file prescribes them.
+        quantities: What the file's form shows some channels to be; None if their names mean nothing.
+        order: The ids of a wide table, in the order of its columns.
+        account: How the file was understood, for people to read.
     """
 
     name: str
@@ -50,4 +55,8 @@ class Series:
     hidden: int = 0
     network: Network | None = None
     settled: dict[str, Any] = field(default_factory=dict)
+    implied: dict[str, Any] = field(default_factory=dict)
     windows: dict[str, Any] = field(default_factory=dict)
+    quantities: dict[str, Quantity | None] = field(default_factory=dict)
+    order: list[str] | None = None
+    account: dict[str, str] = field(default_factory=dict)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError
+from ..errors import InputError, option
 from ..series.holidays import is_region
 from .files import existing
 from .messages import reading
@@ -19,14 +19,15 @@ from .tables.numbers import read_numbers
 from .tables.sources import load_table
 from .tables.table import Table
 from .tables.text import read_text
-from .time.stamps import Stamps, parse_stamps, read_stamps, time_columns
+from .time.columns import read_stamps, time_columns
+from .time.stamps import Stamps, parse_stamps
 from .time.zones import parse_zone, to_index
 
 
-def read_ids(entries: list[str], options: ReadOptions) -> list[str]:
+def read_ids(entries: tuple[str, ...], options: ReadOptions) -> list[str]:
     """The ids themselves, or those in a file, separated by line ends or commas."""
     if len(entries) > 1:
-        return entries
+        return list(entries)
     path = existing(entries[0])
     with reading(path, "a list of ids"):
         ids = [names.clean(part) for part in re.split(r"[,\r\n]", read_text(path, options))]
@@ -34,9 +35,9 @@ def read_ids(entries: list[str], options: ReadOptions) -> list[str]:
     return ids[1:] if ids and names.key(ids[0]) in (*names.NODE, *names.EDGE) else ids
 
 
-def read_time(text: str, option: str, options: ReadOptions) -> pd.Timestamp:
+def read_time(text: str, keyword: str, options: ReadOptions) -> pd.Timestamp:
     """A time given as an option, on the clock of ``options.timezone``."""
-    stamps = _parse([text], option, options)
+    stamps = _parse([text], keyword, options)
     zone = parse_zone(options.timezone) if options.timezone else None
     if np.isnan(stamps.offset[0]):
         return to_index(stamps.wall).tz_localize(zone, True, "shift_forward")[0]
@@ -51,7 +52,7 @@ def read_holidays(options: ReadOptions) -> list[str]:
         if is_region(entry) and not Path(entry).is_file():
             regions.append(entry.upper())
         elif names.looks_like_date(entry) and not Path(entry).is_file():
-            walls.append(_parse([entry], "--holidays", options).wall)
+            walls.append(_parse([entry], "holidays", options).wall)
         else:
             _, _, codes, stamps = _timed_table(entry, options)
             walls.append(stamps.wall[codes])
@@ -72,7 +73,7 @@ def read_covariates(source: str | PathLike | pd.DataFrame, options: ReadOptions)
         index = to_index(stamps.wall)
     elif zone is None:
         raise InputError(
-            f"{table.name}: its times have UTC offsets, but the flows' do not. See --timezone."
+            f"{table.name}: its times have UTC offsets, but the flows' do not. See {option('timezone')}."
         )
     else:
         index = to_index(stamps.wall - stamps.offset.astype(np.int64), zone)
@@ -87,10 +88,14 @@ def read_covariates(source: str | PathLike | pd.DataFrame, options: ReadOptions)
     return frame.sort_index()
 
 
-def _parse(texts: list[str], option: str, options: ReadOptions) -> Stamps:
-    stamps = parse_stamps(texts, ReadOptions(date_order=options.date_order), lambda _: option)
+def _parse(texts: list[str], keyword: str, options: ReadOptions) -> Stamps:
+    stamps = parse_stamps(
+        texts, ReadOptions(date_order=options.date_order), lambda _: option(keyword)
+    )
     if not stamps.dated:
-        raise InputError(f"{option} {texts[0]!r} is not a date. Write it as 2024-05-31 08:00.")
+        raise InputError(
+            f"{option(keyword)} {texts[0]!r} is not a date. Write it as 2024-05-31 08:00."
+        )
     return stamps
 
 

@@ -1,4 +1,4 @@
-"""Flows in NumPy files: flow.npz, PeMS, the STDEN authors' windows, and a memory-mapped .npy."""
+"""Flows in NumPy files: flow.npz, PeMS, LargeST, windows, and a memory-mapped .npy."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,22 +9,32 @@ import numpy as np
 import pandas as pd
 
 from ...data import Network
-from ...errors import InputError
+from ...errors import InputError, option
+from ...series.calendar import DAY
 from ..channels import blank, channel_index, missing_markers, weight_names
 from ..links.attributes import read_attributes, usual_attributes
-from ..messages import listing, notice, reading
+from ..messages import listing, reading
 from ..options import ReadOptions
+from ..readings.pivot import pivot
+from ..readings.records import Layout, from_grid
 from ..series import Key, Series
-from ..tables.pivot import pivot
-from ..tables.records import from_grid
 from ..tables.sources import from_frame
+from ..tables.table import Origin
 from ..time.stamps import Stamps, parse_stamps
+from .windows import PARTS, unwindow
 
-_PEMS_CHANNELS = ["flow", "occupancy", "speed"]
+_PEMS_CHANNELS = ("flow", "occupancy", "speed")
 _CHUNK = 2**24
 
 
-def read_array(source: Any, options: ReadOptions) -> Series:
+def read_arrays(sources: list[Any], options: ReadOptions) -> Series:
+    """One array or archive, or DCRNN's three."""
+    by_name = {source.stem: source for source in sources if isinstance(source, Path)}
+    if "train" in by_name and len(sources) > 1:
+        return _from_dcrnn({part: by_name[part] for part in PARTS if part in by_name}, options)
+    source = by_name.get("his", sources[0])  # LargeST keeps lists of steps beside it
+    if len(sources) > 1 and "his" not in by_name:
+        raise InputError(f"{sources[1]}: arrays are read one at a time. Give one file.")
     if not isinstance(source, Path):
         copy = True if options.missing_value else None
         return _series("the array", np.array(np.asanyarray(source), copy=copy, subok=True), options)
@@ -34,6 +44,8 @@ def read_array(source: Any, options: ReadOptions) -> Series:
         if isinstance(content, np.ndarray):
             return _series(str(source), content, options)
         with content:
+            if "x" in content and "y" in content:
+                return _from_dcrnn({"train": source}, options)
             return _from_archive(str(source), content, options)
 
 
@@ -64,20 +76,49 @@ def _features(archive: Mapping[str, np.ndarray], edges: int, options: ReadOption
     return named if options.edge_attr else pd.concat([whole, named], axis=1)
 
 
+def _from_dcrnn(files: dict[str, Path], options: ReadOptions) -> Series:
+    """Windows ``x`` and ``y``, whose first channel is the speed and whose others tell the time."""
+    name, arrays = str(files["train"]), {}
+    for part, path in files.items():
+        with reading(path, "DCRNN's windows"), np.load(path, allow_pickle=False) as archive:
+            arrays |= {f"{side}_{part}": archive[side][..., :1].astype(np.float32) for side in "xy"}
+    flow, windows = unwindow(name, arrays)
+    if len(files) == 1:
+        del windows["split"]
+    series = _series(name, flow, options.with_defaults(value_col="speed"))
+    return replace(series, kind="sensors", windows=windows, account={"Layout": "DCRNN's windows"})
+
+
+def _from_largest(name: str, archive: Mapping[str, np.ndarray], options: ReadOptions) -> Series:
+    """Standardised flows, beside the time of day as a share and the day of the week."""
+    data = archive["data"]
+    # Rounding gives zeros back exactly.
+    flow = (data[..., 0].astype(float) * archive["std"] + archive["mean"]).round(3)
+    series = _series(name, flow, options)
+    if data.shape[-1] > 1 and len(data) > 1:
+        series.implied["step"] = f"{round((data[1, 0, 1] - data[0, 0, 1]) % 1 * DAY)}s"
+    account = {"Layout": "LargeST's z-scores, turned back into flows"}
+    return replace(series, kind="sensors", windows={"split": (0.6, 0.2)}, account=account)
+
+
 def _from_archive(name: str, archive: Mapping[str, np.ndarray], options: ReadOptions) -> Series:
     if "x_train" in archive:
-        flow, windows = _unwindow(name, archive)
+        flow, windows = unwindow(name, archive)
         return replace(_series(name, flow, options), kind="edges", windows=windows)
+    if {"data", "mean", "std"} <= set(archive):
+        return _from_largest(name, archive, options)
     key = next((key for key in ("flow", "data") if key in archive), None)
     if key is None and len(archive) != 1:
         raise InputError(f"{name}: no array 'flow', 'data' or 'x_train' among {listing(archive)}.")
     flow = archive[key or next(iter(archive))]
     if key == "data" and flow.shape[2:] == (3,) and not options.columns:
-        options = replace(options, columns=_PEMS_CHANNELS, value_col=options.value_col or ["flow"])
+        options = options.with_defaults(columns=_PEMS_CHANNELS, value_col="flow")
     if "channels" in archive and not options.columns:
-        options = replace(options, columns=archive["channels"].astype(str).tolist())
+        options = options.with_defaults(columns=archive["channels"].astype(str).tolist())
     series = _series(name, flow, options)
     series.kind = "sensors" if key == "data" else "edges"
+    if key and series.channels[0] == "flow":  # the format says so
+        series.quantities["flow"] = "count"
     if "edge_index" in archive:
         network = series.network = network_in(archive, options)
         if key == "flow" and network.num_edges != flow.shape[1]:
@@ -99,13 +140,16 @@ def _series(name: str, flow: np.ndarray, options: ReadOptions) -> Series:
         )
     flow = np.asanyarray(flow, np.float32).reshape(*flow.shape[:2], -1)
     count = flow.shape[2]
-    channels = options.columns or ["flow", *(f"channel_{i}" for i in range(1, count))]
+    channels = list(options.columns or ["flow", *(f"channel_{i}" for i in range(1, count))])
+    unnamed: dict[str, Any] = {} if options.columns or options.value_col else {"flow": None}
     if count == 1 and len(options.value_col or ()) == 1:
-        channels = options.value_col or channels
+        channels = list(options.value_col or channels)
     if len(channels) != count:
-        raise InputError(f"{name}: it has {count} channels, but --columns names {len(channels)}.")
+        raise InputError(
+            f"{name}: it has {count} channels, but {option('columns')} names {len(channels)}."
+        )
     wanted = [*(options.value_col or channels), *weight_names(options)]
-    chosen = list(dict.fromkeys(channel_index(name, channels, "--value-col") for name in wanted))
+    chosen = list(dict.fromkeys(channel_index(name, channels, "value_col") for name in wanted))
     if chosen != list(range(count)):
         flow, channels = np.take(flow, chosen, axis=2), [channels[i] for i in chosen]
     markers = missing_markers(options, channels)
@@ -120,7 +164,10 @@ def _series(name: str, flow: np.ndarray, options: ReadOptions) -> Series:
                 f"{name}: step {start + step}, column {column} is infinite. Use NaN for missing."
             )
     shown = len(options.value_col or channels)
-    return Series(name, flow, channels, hidden=len(channels) - shown)
+    account = {"Layout": f"an array of {list(flow.shape)}: steps, series, channels"}
+    return Series(
+        name, flow, channels, hidden=len(channels) - shown, quantities=unnamed, account=account
+    )
 
 
 def _on_grid(series: Series, time: np.ndarray, options: ReadOptions) -> Series:
@@ -130,56 +177,29 @@ def _on_grid(series: Series, time: np.ndarray, options: ReadOptions) -> Series:
             f"{series.name}: 'time' has {time.size} stamps for {len(series.flow)} steps."
         )
 
-    def where(row: int) -> str:
-        return f"{series.name}, step {row}"
-
+    rows = np.arange(len(time), dtype=np.int32)
+    steps = from_frame(pd.DataFrame({"step": rows}), series.name).select([])
+    steps.origins = [Origin(series.name, "step", range(len(rows)))]
     if time.dtype.kind == "M" and not np.isnat(time).any():
         stamps = Stamps.of(pd.DatetimeIndex(time))
     else:
-        stamps = parse_stamps(time.astype(str).tolist(), options, where)
-    rows = np.arange(len(time), dtype=np.int32)
+        stamps = parse_stamps(time.astype(str).tolist(), options, steps.where)
+    layout = Layout("an array", ["time"], [], series.channels)
     # The step numbers alone show whether the values have to move.
-    probe = from_grid(rows.astype(np.float32), ["step"], rows, stamps, [Key("all")], where)
-    plain = ReadOptions(step=options.step, timezone=options.timezone, aggregate=["first"])
+    probe = from_grid(rows.astype(np.float32), ["step"], rows, stamps, [Key("all")], steps, layout)
+    plain = ReadOptions(
+        step=options.step, timezone=options.timezone, stamp=options.stamp, aggregate=("first",)
+    )
     placed = pivot(probe, plain, series.name)
     if not np.array_equal(placed.flow.ravel(), rows):
         keys = [Key(f"column {i}") for i in range(series.flow.shape[1])]
-        records = from_grid(series.flow.T.copy(), series.channels, rows, stamps, keys, where)
-        placed = pivot(records, options, series.name)
-        series.flow = placed.flow
-    return replace(series, time=placed.time, settled=placed.settled)
-
-
-def _unwindow(name: str, archive: Mapping[str, np.ndarray]) -> tuple[np.ndarray, dict]:
-    """The series that ``x_*`` and ``y_*``, ``[windows, steps, edges, channels]``, were cut from."""
-    pieces: list[np.ndarray] = []
-    starts: dict[str, int] = {}
-    steps = breaks = 0
-    previous: Any = None
-    for part in (part for part in ("train", "val", "test") if f"x_{part}" in archive):
-        past, future = archive[f"x_{part}"], archive[f"y_{part}"]
-        if past.ndim != 4 or future.ndim != 4:
-            raise InputError(f"{name}: 'x_{part}' must be [windows, steps, edges, channels].")
-        history, horizon, channels = past.shape[1], future.shape[1], future.shape[3]
-        for x, y in zip(past, future, strict=True):
-            window = np.concatenate([x[..., :channels], y], dtype=np.float32)
-            shifts = range(1, len(window)) if previous is not None else ()
-            same = (s for s in shifts if np.array_equal(previous[s:], window[:-s], equal_nan=True))
-            shift = next(same, len(window))
-            if previous is not None and shift == len(window):
-                # Missing steps keep any window from bridging two unrelated ones.
-                pieces.append(np.full_like(window[: max(history, horizon)], np.nan))
-                steps, breaks = steps + len(pieces[-1]), breaks + 1
-            pieces.append(window[-shift:].copy())
-            steps, previous = steps + shift, window
-            starts.setdefault(part, steps - len(window))
-    if breaks:
-        notice(
-            f"{name}: at {breaks} places a window does not continue the one before. Missing steps "
-            "were put between them, so --start and --step would give wrong times."
+        values = np.moveaxis(series.flow, 2, 0).copy()
+        records = from_grid(values, series.channels, rows, stamps, keys, steps, layout)
+        placed = pivot(
+            records, options.with_defaults(absent="missing", missing_value="none"), series.name
         )
-    count = steps - history - horizon + 1
-    test = starts.get("test", count)
-    val = starts.get("val", test)
-    split = (val / count, (test - val) / count)
-    return np.concatenate(pieces), {"history": history, "horizon": horizon, "split": split}
+        series.flow = placed.flow
+    account = series.account | {k: v for k, v in placed.account.items() if k == "Stamps"}
+    return replace(
+        series, time=placed.time, settled=placed.settled | {"absent": None}, account=account
+    )

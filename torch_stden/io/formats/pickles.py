@@ -1,13 +1,14 @@
-"""Pickles of plain lists, dicts and NumPy arrays. Nothing else in them is imported or run."""
+"""Pickles of plain lists, dicts, arrays and UTC offsets. Nothing else in them is imported or run."""
 
+import io
 import pickle
-from pathlib import Path
+from datetime import timedelta, timezone
 from typing import Any
 
 import numpy as np
 
 from ...errors import InputError
-from ..files import open_bytes
+from ..files import File, open_bytes
 from ..messages import reading
 
 
@@ -50,15 +51,32 @@ _STAND_INS = {
     "encode": _encode,
 }
 
+_ZONE_PARTS = {
+    ("datetime", "timezone"): timezone,
+    ("datetime", "timedelta"): timedelta,
+    ("pytz", "FixedOffset"): lambda minutes: timezone(timedelta(minutes=minutes)),
+}
+
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if module.split(".")[0] in ("numpy", "_codecs") and name in _STAND_INS:
             return _STAND_INS[name]
+        if (module, name) in _ZONE_PARTS:
+            return _ZONE_PARTS[module, name]
         raise pickle.UnpicklingError(f"it asks for {module}.{name}; only plain arrays are loaded")
 
 
-def read_adjacency_pickle(path: Path) -> tuple[np.ndarray, list[str] | None]:
+def read_offset(pickled: bytes) -> timezone | None:
+    """A pickled fixed UTC offset; None for anything else."""
+    try:
+        zone = _Unpickler(io.BytesIO(pickled)).load()
+    except pickle.UnpicklingError:
+        return None
+    return zone if isinstance(zone, timezone) else None
+
+
+def read_adjacency_pickle(path: File) -> tuple[np.ndarray, list[str] | None]:
     """The matrix and sensor ids of DCRNN's ``[ids, index by id, matrix]``, or a bare matrix."""
     with reading(path, "an adjacency pickle"), open_bytes(path) as file:
         match _Unpickler(file, encoding="latin1").load():

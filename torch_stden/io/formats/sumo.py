@@ -1,7 +1,6 @@
-"""SUMO networks and edgeData output."""
+"""SUMO networks and their output."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, iterparse
 
@@ -9,13 +8,29 @@ import numpy as np
 import pandas as pd
 
 from ...errors import InputError
-from ..files import open_bytes
+from ..files import File, open_bytes
 from ..messages import reading
+from ..options import ReadOptions
+from ..side_files import read_time
 
-_COUNTS = ("entered", "left", "departed", "arrived", "sampledSeconds")
+# By SUMO's documentation: totals of an interval; means over time; means over vehicles.
+_TOTALS = [
+    *("vehicles", "count", "entered", "left", "departed", "arrived", "teleported", "vaporized"),
+    *("laneChangedFrom", "laneChangedTo", "sampledSeconds", "waitingTime", "timeLoss", "distance"),
+    *("nVehContrib", "nVehEntered"),
+]
+_RATES = ["flow", "density", "overlapDensity", "laneDensity", "occupancy"]
+_MEANS = [
+    "speed",
+    "speedRelative",
+    "harmonicMeanSpeed",
+    "length",
+    "traveltime",
+    "overlapTraveltime",
+]
 
 
-def read_net(path: Path) -> tuple[pd.DataFrame, pd.DataFrame, str | None]:
+def read_net(path: File) -> tuple[pd.DataFrame, pd.DataFrame, str | None]:
     """The edges, junctions and coordinate system of a network, without lanes inside junctions."""
     edges, nodes, crs, offset = [], [], None, np.zeros(2)
 
@@ -42,37 +57,71 @@ def read_net(path: Path) -> tuple[pd.DataFrame, pd.DataFrame, str | None]:
     return pd.DataFrame(edges), pd.DataFrame(nodes, columns=["id", "x", "y"]), crs
 
 
-def read_edge_data(path: Path) -> tuple[pd.DataFrame, float]:
-    """A long table of ``time``, ``edge`` and SUMO's attributes, and the interval in seconds."""
-    with reading(path, "SUMO edgeData"):
-        intervals = [
-            (
-                _seconds(interval.attrib["begin"]),
-                _seconds(interval.attrib["end"]),
-                pd.DataFrame([edge.attrib for edge in interval.iter("edge")]),
-            )
-            for interval in _elements(path, ("interval",))
-        ]
-    if not any(len(edges) for *_, edges in intervals):
-        raise InputError(f"{path}: no <interval> with edges. Give SUMO's edgeData output.")
-    step = max(end - begin for begin, end, _ in intervals)
-    # The run may stop in the middle of its last interval, which would read low.
-    whole = {begin: edges for begin, end, edges in intervals if end - begin > 0.999 * step}
-    if len(whole) < len(intervals) - 1 or len({i[0] for i in intervals}) < len(intervals):
-        raise InputError(
-            f"{path}: its intervals differ in length or repeat. Write one edgeData each."
+def read_output(path: File, options: ReadOptions) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """edgeData, laneData or E1 output as a long table, and the options that read it rightly."""
+    with reading(path, "SUMO output"):
+        frame = pd.DataFrame(
+            row for interval in _elements(path, ("interval",)) for row in _rows(interval)
         )
-    frame = pd.concat(whole, names=["time", None]).droplevel(1).set_index("id", append=True)
-    frame = frame[~frame.index.get_level_values("id").str.startswith(":")]
-    if "sampledSeconds" in frame:  # a run's output, which may leave out the edges that were empty
-        every = [list(whole), frame.index.get_level_values("id").unique()]
-        frame = frame.reindex(pd.MultiIndex.from_product(every, names=frame.index.names))
-        frame = frame.fillna(dict.fromkeys(_COUNTS, "0"))
-    frame = frame.rename_axis(["time", "edge"]).reset_index()
-    return frame.assign(time=pd.to_timedelta(frame["time"], unit="s")), step
+    if "id" not in frame or frame["id"].isna().all():
+        raise InputError(
+            f"{path}: no <interval> with readings. Give edgeData, laneData or E1 output."
+        )
+    step = (frame["end"] - frame["begin"]).max()
+    # The run may stop in the middle of its last interval, which would read low.
+    is_whole = frame["end"] - frame["begin"] > 0.999 * step
+    labels = ["id", "lane"] if "lane" in frame else ["id"]
+    if (frame["end"][~is_whole] < frame["end"].max()).any() or frame.duplicated(
+        ["begin", *labels]
+    ).any():
+        raise InputError(
+            f"{path}: its intervals differ in length or repeat. Write one output each."
+        )
+    begins = np.arange(frame["begin"].min(), frame["begin"][is_whole].max() + step / 2, step)
+    frame = frame[is_whole & ~frame["id"].fillna(":").str.startswith(":")].drop(columns="end")
+    is_detector = "nVehContrib" in frame
+    if "sampledSeconds" in frame or "departed" in frame:  # a run may leave out what was empty
+        every = frame[labels].drop_duplicates().merge(pd.DataFrame({"begin": begins}), "cross")
+        frame = every.merge(frame, "left").fillna(dict.fromkeys(_TOTALS + _RATES, "0"))
+    if is_detector:
+        frame = frame.replace(
+            {name: {"-1.00": None, "-1": None} for name in _MEANS if name in frame}
+        )
+    elif "entered" in frame:
+        frame["vehicles"] = frame.filter(["entered", "departed"]).astype(float).sum(axis=1)
+    start = read_time(options.start or "1970-01-01", "start", options)
+    frame["time"] = start + pd.to_timedelta(frame.pop("begin"), unit="s")
+    usual = "nVehContrib" if is_detector else "vehicles" if "vehicles" in frame else "count"
+    frame = frame.rename(columns={"id": "detector" if is_detector else "edge"})
+    channels = options.value_col or (usual,)
+    return frame, {"value_col": channels, "step": f"{round(step)}s", **_rules(channels, frame)}
 
 
-def _elements(path: Path, tags: tuple[str, ...]) -> Iterator[Element]:
+def _rows(interval: Element) -> Iterator[dict[str, Any]]:
+    span = {name: _seconds(interval.attrib[name]) for name in ("begin", "end")}
+    if "nVehContrib" in interval.attrib:
+        yield interval.attrib | span
+    elif not len(interval):
+        yield span
+    for edge in interval.iter("edge"):
+        for lane in edge.iter("lane"):
+            yield lane.attrib | span | {"id": edge.get("id"), "lane": lane.get("id")}
+        if edge.find("lane") is None:
+            yield edge.attrib | span
+
+
+def _rules(channels: tuple[str, ...], frame: pd.DataFrame) -> dict[str, list[str]]:
+    """How each attribute merges over lanes and over time."""
+    weight = next((f":{name}" for name in ("sampledSeconds", "nVehContrib") if name in frame), "")
+    over_lanes, over_time = [], []
+    for name in channels:
+        mean = f"mean{weight}" if name in _MEANS else "mean"
+        over_lanes.append(f"{name}={'sum' if name in (*_TOTALS, 'flow', 'density') else mean}")
+        over_time.append(f"{name}={'sum' if name in _TOTALS else mean}")
+    return {"resample_by": over_time} | ({"aggregate": over_lanes} if "lane" in frame else {})
+
+
+def _elements(path: File, tags: tuple[str, ...]) -> Iterator[Element]:
     with open_bytes(path) as file:
         for _, element in iterparse(file):
             if element.tag in tags:

@@ -1,11 +1,12 @@
 """The links, nodes and flows of Transportation Networks for Research."""
 
 import re
-from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from ...errors import InputError
+from ..files import File
 from ..messages import reading
 from ..options import ReadOptions
 from ..tables import names
@@ -16,7 +17,7 @@ FLOWS = "from to volume cost"
 NODES = "node x y"
 
 
-def read_tntp(path: Path, options: ReadOptions, usual: str) -> pd.DataFrame:
+def read_tntp(path: File, options: ReadOptions, usual: str) -> pd.DataFrame:
     """The file's rows. Their columns are the ``usual`` ones unless a line above names them."""
     with reading(path, "TNTP"):
         lines = [line.strip() for line in read_text(path, options).splitlines()]
@@ -39,11 +40,11 @@ def read_tntp(path: Path, options: ReadOptions, usual: str) -> pd.DataFrame:
     return pd.DataFrame(rows, dtype="str").rename(columns=dict(enumerate(header)))
 
 
-def read_link_flows(path: Path, options: ReadOptions) -> pd.DataFrame:
+def read_link_flows(path: File, options: ReadOptions) -> tuple[pd.DataFrame, dict[str, Any]]:
     """A ``*_flow.tntp``. Parallel links get the ids that their order gives them in the graph."""
     frame = read_tntp(path, options, FLOWS)
     if frame.shape[1] < 3:
         raise InputError(f"{path}: expected rows of from, to and volume. Give the _flow file.")
     ids = frame.iloc[:, 0] + "->" + frame.iloc[:, 1]
     number = ids.groupby(ids).cumcount() + 1
-    return frame.assign(link_id=ids.mask(number > 1, ids + "#" + number.astype("str")))
+    return frame.assign(link_id=ids.mask(number > 1, ids + "#" + number.astype("str"))), {}

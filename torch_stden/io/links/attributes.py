@@ -35,7 +35,7 @@ def read_attributes(links: Table, options: ReadOptions) -> pd.DataFrame:
                 features |= _one_hot(links, column, attribute)
             elif not np.isnan(values := _quantities(links, column)).all():
                 features[attribute] = values
-    elif options.edge_attr != ["none"]:
+    elif options.edge_attr != ("none",):
         for name in options.edge_attr:
             column = links.require(name, option("edge_attr"))
             if not holds_numbers(links, column):

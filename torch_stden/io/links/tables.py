@@ -6,14 +6,16 @@ import numpy as np
 import pandas as pd
 
 from ...data import Network
-from ...errors import InputError
+from ...errors import InputError, option
 from ..files import natural_key
+from ..layouts.ids import end_columns, join_id
+from ..messages import notice
 from ..options import ReadOptions
 from ..tables import names
-from ..tables.layouts import end_columns
 from ..tables.numbers import read_numbers
 from ..tables.table import Table
 from .attributes import read_attributes
+from .nodes import Nodes, refuse_respelt_nodes
 from .shapes import along_edges, read_lines, shape_column
 
 
@@ -24,11 +26,12 @@ def link_keys(options: ReadOptions) -> set[str]:
 
 
 def network_from_tables(
-    links: Table, nodes: Table | None, options: ReadOptions, *, tidy: bool = True
+    links: Table, nodes: Nodes | None, options: ReadOptions, *, tidy: bool = True
 ) -> Network:
     """Nodes come in the order of ``nodes``, and then in the order of their ids.
 
-    With ``tidy``, a row that is listed twice counts once.
+    With ``tidy``, as for a table that people type, a row that is listed twice counts once, and
+    nodes that differ only in letter case are refused.
     """
     options = replace(options, missing_value=None)
     if not links.has_header and len(links.header) in (2, 3):
@@ -38,7 +41,7 @@ def network_from_tables(
     if not ends:
         raise links.lacks(
             "no source and target columns",
-            "Name them with --source-col and --target-col; a matrix needs the same ids twice",
+            f"Name them with {option('source_col')} and {option('target_col')}; a matrix needs the same ids twice",
         )
     if not len(links):
         raise InputError(f"{links.name}: the table has no links. Export it again.")
@@ -52,8 +55,10 @@ def network_from_tables(
         back = np.isin(np.char.lower(links.texts(directed))[rows], ["false", "0", "no"])
         source, target = np.r_[source, target[back]], np.r_[target, source[back]]
         rows, edge_id = np.r_[rows, rows[back]], edge_id + [""] * back.sum()
-    listed, pos = _nodes(nodes, options) if nodes else ([], None)
+    listed, pos = nodes or ([], None)
     node_id = pd.Index(listed + sorted({*source, *target} - set(listed), key=natural_key))
+    if tidy:
+        refuse_respelt_nodes(links.name, node_id.tolist(), listed)
     index = np.stack([node_id.get_indexer(source), node_id.get_indexer(target)])
     if pos is not None:
         pos = np.pad(pos, [(0, len(node_id) - len(pos)), (0, 0)], constant_values=np.nan)
@@ -61,11 +66,6 @@ def network_from_tables(
         pos = np.full((len(node_id), 2), np.nan)
         for end, pair in zip(index, columns, strict=True):
             pos[end] = read_numbers(links, pair, options, np.float64).T[rows]
-    weight = (
-        links.require(options.weight_col, "--weight-col")
-        if options.weight_col
-        else links.find(names.WEIGHT)
-    )
     features, shape, crs = read_attributes(links, options), None, None
     if (column := shape_column(links)) is not None:
         lines, crs = read_lines(links, column)
@@ -78,7 +78,7 @@ def network_from_tables(
         index,
         node_id,
         edge_id,
-        edge_weight=None if weight is None else _weights(links, weight, options)[rows],
+        edge_weight=None if (weight := _weights(links, options)) is None else weight[rows],
         edge_attr=None if features.empty else features.to_numpy()[rows],
         edge_attr_names=None if features.empty else features.columns,
         pos=pos,
@@ -90,40 +90,42 @@ def network_from_tables(
 def _edge_ids(links: Table, options: ReadOptions, ends: list[int], rows: np.ndarray) -> list[str]:
     """The id of each of ``rows``; empty for a link without one."""
     if options.graph_edge_col:
-        column: int | None = links.require(options.graph_edge_col, "--graph-edge-col")
-    elif (column := links.named(options.edge_col)) is None or column in ends:
+        columns = links.several(options.graph_edge_col)
+        columns = columns or [links.require(options.graph_edge_col, option("graph_edge_col"))]
+    elif not (columns := links.several(options.edge_col)) or set(columns) <= set(ends):
         column = links.find((*names.EDGE_ID, "id"), ends)
-    if column is None:
+        columns = [] if column is None else [column]
+    if not columns:
         return [""] * len(rows)
-    ids = pd.Series(links.texts(column)).iloc[rows]
+    codes, parts = links.joined_labels(columns)
+    ids = pd.Series([join_id(parts[code]) for code in codes[rows]], rows)
     if (repeated := ids.duplicated() & (ids != "")).any():
         row = repeated.idxmax()
         raise InputError(
             f"{links.where(row)}: a second, different link has the id {ids[row]!r}. Give each its "
-            "own id, or name the id column with --graph-edge-col."
+            f"own id, or name the id column with {option('graph_edge_col')}."
         )
     return ids.tolist()
 
 
-def _weights(links: Table, column: int, options: ReadOptions) -> np.ndarray:
+def _weights(links: Table, options: ReadOptions) -> np.ndarray | None:
+    if options.weight_col in (None, "none"):
+        column = None if options.weight_col else links.find(names.WEIGHT)
+    else:
+        column = links.require(str(options.weight_col), option("weight_col"))
+    if column is None:
+        return None
     weights = read_numbers(links, [column], options)[0]
     if not (valid := weights >= 0).all():
         raise InputError(
             f"{links.where(int(valid.argmin()))}: the weight is empty or negative. Correct it."
         )
+    if not options.weight_col and weights.max() > 1:
+        notice(
+            f"{links.name}: column {links.header[column]!r}, up to {weights.max():g}, was taken as "
+            f"the strength of each link. If it is a length or cost, give {option('weight_col', 'none')}."
+        )
     return weights
-
-
-def _nodes(nodes: Table, options: ReadOptions) -> tuple[list[str], np.ndarray | None]:
-    column = nodes.named(options.sensor_col)
-    column = nodes.find(names.NODE) if column is None else column
-    if column is None:
-        raise nodes.lacks("no column of node ids", "Name it node_id")
-    ids = pd.Series(nodes.texts(column, "node id")).drop_duplicates()
-    x, y = nodes.find(names.X), nodes.find(names.Y)
-    if x is None or y is None:
-        return ids.tolist(), None
-    return ids.tolist(), read_numbers(nodes, [x, y], options, np.float64).T[ids.index]
 
 
 def _end_coordinates(links: Table, ends: list[int]) -> list[list[int]] | None:

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Sequence
 
-from ...errors import InputError
+from ...errors import InputError, option
 from . import names
 
-HEAD_ROWS = 60
+HEAD_ROWS = 100
 
 
 def find_header(
@@ -32,20 +32,45 @@ def find_header(
         first = (data or plain)[0]
         if len(rows[first]) < len(given) or any(rows[first][len(given) :]):
             raise InputError(
-                f"{name}: --columns gives {len(given)} names, but the rows have "
+                f"{name}: {option('columns')} gives {len(given)} names, but the rows have "
                 f"{len(rows[first])} cells. Give a name for each."
             )
         return list(given), first
     widest = max(filled[i] for i in plain)
-    undated = [i for i in full if not any(map(names.looks_like_date, rows[i]))]
+    undated = [
+        i for i in full if not any(map(names.looks_like_date, rows[i])) or _is_dates(rows[i])
+    ]
     hits = {i: sum(names.bare_key(cell) in known for cell in rows[i]) for i in undated}
     if headers := [i for i in undated if hits[i] and 2 * filled[i] >= widest]:
-        best = max(headers, key=lambda i: (min(hits[i], 2), filled[i]))
-        return rows[best], best + 1
-    first = next(i for i in plain if 2 * filled[i] > widest or i not in undated)
+
+        def rank(i: int) -> tuple:
+            leads_data = any(map(_data_cells, rows[i + 1 : i + 2]))
+            return leads_data, min(hits[i], 2), filled[i], -_data_cells(rows[i])
+
+        first = max(headers, key=rank)
+        # A note such as "Site, 12" may stand above a wider header that has no usual name.
+        lower = (i for i in undated if first < i < first + 20 and not _data_cells(rows[i]))
+        first = next((i for i in lower if filled[i] > filled[first]), first)
+        return rows[first], first + 1
+    # Titles are narrower than the rows, whose cells may be empty.
+    widest = max(filled[i] for i in plain[len(plain) // 2 :])
+    first = next(
+        i for i in plain if 4 * filled[i] >= 3 * widest or names.looks_like_date(rows[i][0])
+    )
     cells = rows[first]
     numeric = bool(cells[0]) and all(names.looks_like_number(cell) for cell in cells if cell)
     return (None, first) if numeric or first not in undated else (cells, first + 1)
+
+
+def _is_dates(row: list[str]) -> bool:
+    """Whether a row could head a column per time."""
+    return 2 * sum(map(names.looks_like_date, row)) > max(len(row), 4) and not any(
+        map(names.looks_like_number, row)
+    )
+
+
+def _data_cells(row: list[str]) -> int:
+    return sum(map(_is_datum, row))
 
 
 def _is_datum(cell: str) -> bool:

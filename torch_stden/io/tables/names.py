@@ -3,6 +3,10 @@
 import re
 import unicodedata
 from functools import lru_cache
+from typing import Literal
+
+# A count adds up over lanes and over time, a rate over lanes only, and a level such as speed never.
+Quantity = Literal["count", "rate", "level"]
 
 
 def _spellings(stems: str, endings: str) -> tuple[str, ...]:
@@ -10,8 +14,16 @@ def _spellings(stems: str, endings: str) -> tuple[str, ...]:
 
 
 TIME = _spellings("timestamp datetime time date starttime intervalstart begin ts ds", "utc")
-STEP = ("step", "timestep", "t", "interval", "period")
-CLOCK = ("time", "timeofday", "starttime", "hour", "hr")
+STEP = ("step", "timestep", "t", "interval", "period", "seconds", "simtime")
+YEAR, MONTH, DAY = (
+    ("year", "yr", "yyyy", "y"),
+    ("month", "mo", "mon", "m", "mm"),
+    ("day", "dd", "d"),
+)
+HOUR = ("hour", "hr", "hh", "h", "hourofday", "hourending", "hourbeginning", "starthour", "he")
+MINUTE = ("minute", "min", "mm", "mi")
+CLOCK = ("time", "timeofday", "starttime", *HOUR, "interval", "period", "seconds", "minutes")
+CALENDAR = (*YEAR[:3], "month", "day", "hour", "minute", "week", "weekday", "dayofweek", "dow")
 SOURCE = (*_spellings("source from src origin init tail start", "nodeid node id"), "u", "anode")
 TARGET = (
     *_spellings("target to dst dest destination term head end", "nodeid node id"),
@@ -20,16 +32,20 @@ TARGET = (
 )
 EDGE = _spellings("edge link segment section road", "id")
 EDGE_ID = ("edgeid", "linkid", "segmentid", "sectionid", "edge", "link")
-SENSOR = _spellings("sensor detector station counter site loop node", "id")
-NODE = (*_spellings("node sensor station detector", "id"), "id", "osmid")
+SENSOR = (
+    *_spellings("sensor detector station counter site loop node countpoint", "id"),
+    *("uniqueid", "entityid", "detid", "locationid", "siteno", "stationno"),
+)
+NODE = (*_spellings("node sensor station detector site", "id"), "geoid", "id", "osmid")
+ROW_NUMBER = ("", "id", "no", "nr", "num", "number", "index", "row", "objectid", "fid", "dynaid")
 FLOW = (
     *_spellings("flow totalflow volume count vehiclecount vehicles traffic value vol", "s"),
-    *("aadt", "aadf", "adt"),
+    *("aadt", "aadf", "adt", "trafficflow", "trafficvolume", "trafficcount", "totalvolume"),
 )
 X = ("x", "xcoord", "lon", "lng", "long", "longitude", "easting")
 Y = ("y", "ycoord", "lat", "latitude", "northing")
-WEIGHT = ("weight", "edgeweight")
-TOTAL = ("total", "sum", "grandtotal")
+WEIGHT = ("weight", "edgeweight", "linkweight")
+TOTAL = ("total", "totals", "sum", "grandtotal")
 PART = _spellings("lane class type vehicletype vehicleclass category", "id no number")
 ATTRIBUTES = {
     "lanes": ("lanes", "numlanes", "nlanes", "numberoflanes", "lanecount", "permlanes"),
@@ -44,8 +60,17 @@ ATTRIBUTES = {
 }
 
 _UNIT = re.compile(r"[ _]+(in[ _])?(m|km|mi|ft|meters|metres|miles|s|sec|min|km/?h|kph|mph|vph)$")
+_LEVEL = re.compile(
+    r"speeds?\b|velocity|occupancy|\bocc\b|density|duration|headway|travel ?time|\btemp(erature)?\b"
+    r"|\b(km ?h|kph|mph|m s|percent|pct|ratio|share)\b|%"
+)
 _RATE = re.compile(
-    "speed|velocity|occ(upancy|$)|density|time|duration|temp|avg|mean|average|kmh|mph"
+    r"(/| per )\s*(h|hr|hour|s|sec|min|minute|d|day)\b|\b(vph|[kmg]w|rate|power|aad[tf]|adt)\b"
+)
+_MEAN = re.compile(r"\b(avg|average|mean|median)")
+_COUNT = re.compile(
+    r"(counts?|volumes?|vehicles|trips)\b|\b(vol|veh|total|[kmg]wh|entries|exits|cars|bikes|"
+    r"pedestrians|passengers|anzahl|kfz|antall?|aantal)\b"
 )
 
 
@@ -65,9 +90,47 @@ def unitless_key(name: str) -> str:
     return bare_key(_UNIT.sub("", name.lower()))
 
 
-def is_rate(name: str) -> bool:
-    """Whether a channel is named like something that must not be summed."""
-    return bool(_RATE.search(key(name)))
+def words(name: str) -> list[str]:
+    """The words of a name, in small letters: ``realTime_count`` has three."""
+    return re.findall(r"[^\W_]+|%", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name).lower())
+
+
+def quantity(name: str) -> Quantity | None:
+    """What a channel's name shows it to be, if anything."""
+    spaced = " ".join(words(name))
+    if _LEVEL.search(spaced):
+        return "level"
+    is_count = bool(_COUNT.search(spaced))
+    if _RATE.search(name.lower()) or _RATE.search(spaced):
+        return "rate"
+    if _MEAN.search(spaced):
+        return "rate" if is_count or "flow" in spaced else "level"
+    return "count" if is_count else None
+
+
+def has_word(name: str, among: str) -> bool:
+    return not set(among.split()).isdisjoint(words(name))
+
+
+def is_flag(name: str) -> bool:
+    return has_word(
+        name, "status flag flags quality valid validity qc qflag error imputed observed"
+    )
+
+
+def is_direction(name: str) -> bool:
+    return has_word(
+        name, "direction dir heading bound approach richtung retning richting sens sentido"
+    )
+
+
+def is_ending(name: str) -> bool:
+    """Whether a column of times is named as the end of each period."""
+    return has_word(name, "end ending ended") or key(name) in ("endtime", "he", "to")
+
+
+def is_total(label: str) -> bool:
+    return has_word(label, "total totals totalt totaal totale sum summe gesamt all alle both")
 
 
 def clean(text: str) -> str:

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ...errors import InputError
+from ...errors import InputError, option
 from ..options import ReadOptions
 from . import names
-from .codes import encode, first_row, look_up
+from .codes import encode, first_row
 from .table import TEXT, Table, is_text
 
 MISSING = ("", "na", "n/a", "n.a.", "nan", "null", "none", "-", "--", "–", "—", "#n/a", "#div/0!")
@@ -60,7 +60,7 @@ def read_numbers(
         with np.errstate(over="ignore"):
             values = values.astype(dtype)
         for i, column_codes in zip(text, codes.reshape(len(text), -1), strict=True):
-            look_up(values, column_codes, out[i])
+            out[i] = values[column_codes]
     if np.isinf(out).any():
         place = where(*np.argwhere(np.isinf(out))[0])
         raise InputError(f"{place}: the value is infinite or too large. Correct or empty the cell.")
@@ -110,7 +110,7 @@ def _parse(
         mixed = f" with the decimal mark {decimal!r}" if {".", ","} & set(text[code]) else ""
         raise InputError(
             f"{where(code)}: {cells[code][:40]!r} is not a number{mixed}. Correct the cell, or "
-            "pass it as --missing-value if it means that there is no reading."
+            f"pass it as {option('missing_value')} if it means that there is no reading."
         )
     values = np.full(len(cells), np.nan)
     plain = pa.array(text.str.replace(r"[, '’]", "", regex=True))
@@ -135,5 +135,5 @@ def _decimal_mark(text: pd.Series, separator: str | None, where: Callable[[int],
         return "."
     raise InputError(
         f"{where(marked.index[0])}: {marked.iloc[0]!r} could have a decimal mark or a thousands "
-        "mark. Name the decimal mark with --decimal . or --decimal ,"
+        f"mark. Name the decimal mark with {option('decimal', '.')} or {option('decimal', ',')}"
     )

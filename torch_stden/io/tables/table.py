@@ -10,21 +10,31 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...errors import InputError
+from ..files import File
 from ..messages import listing
 from . import names
-from .codes import encode, first_row, look_up
+from .codes import encode, encode_pairs, first_row
 
 TEXT = pa.dictionary(pa.int32(), pa.string())
-SHORT_TEXT = pa.dictionary(pa.int16(), pa.string())
 
 
 @dataclass
 class Origin:
-    """Where a run of rows came from: ``lines`` holds the line or row number of each."""
+    """Where a run of rows came from.
+
+    Args:
+        name: The file or object, for messages.
+        unit: What ``lines`` counts.
+        lines: The line or row number of each row.
+        file: The file, if there is one.
+        is_open: Whether the file stops in its last cell, with no line end.
+    """
 
     name: str
     unit: str
     lines: Sequence[int] | np.ndarray
+    file: File | None = None
+    is_open: bool = False
 
 
 @dataclass
@@ -36,12 +46,14 @@ class Table:
         origins: The files that the rows came from, in order.
         separator: The separator, if the cells came from text. It bears on the decimal mark.
         has_header: False when the column names are only their positions.
+        added: Names of the columns that come from the files' paths.
     """
 
     data: pa.Table
     origins: list[Origin]
     separator: str | None = None
     has_header: bool = True
+    added: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return self.data.num_rows
@@ -85,6 +97,15 @@ class Table:
             raise self.lacks(f"no column {name!r}", f"Correct {option}")
         return column
 
+    def several(self, listed: str | None) -> list[int]:
+        """The columns in a list such as ``site,direction``; none unless the table has them all."""
+        if not listed:
+            return []
+        if listed in self.header:
+            return [self.require(listed, "")]
+        found = [self.named(name.strip()) for name in listed.split(",")]
+        return [] if None in found else [column for column in found if column is not None]
+
     def lacks(self, problem: str, remedy: str) -> InputError:
         return InputError(f"{self.name}: {problem} among {listing(self.header, 12)}. {remedy}.")
 
@@ -108,7 +129,7 @@ class Table:
         texts = raw.to_pylist()
         if pc.any(pc.match_substring_regex(raw, r'^[ "]|^$| $|[^ -~]')).as_py():
             merged, distinct = pd.factorize(np.array([names.clean(text) for text in texts], object))
-            codes, texts = look_up(merged, codes, out=codes), list(distinct)
+            codes, texts = merged.astype(np.int32)[codes], list(distinct)
         if required and "" in texts:
             raise InputError(
                 f"{self.where(first_row(codes, texts.index('')))}: no {required} in column "
@@ -123,6 +144,38 @@ class Table:
     def select(self, columns: Iterable[int]) -> "Table":
         """The same rows with only these columns, so that the others' memory can be freed."""
         return replace(self, data=self.data.select(list(columns)))
+
+    def joined_labels(
+        self, columns: Sequence[int], required: str | None = None
+    ) -> tuple[np.ndarray, list[tuple[str, ...]]]:
+        """Several columns as their distinct rows and, for each row, the index of its own."""
+        codes, texts = self.labels(columns[0], required)
+        rows: list[tuple[str, ...]] = [(text,) for text in texts]
+        for column in columns[1:]:
+            more, texts = self.labels(column, required)
+            codes, pairs = encode_pairs(codes, more)
+            rows = [(*rows[i], texts[j]) for i, j in pairs]
+        return codes, rows
+
+    def filter(self, keep: np.ndarray) -> "Table":
+        if keep.all():
+            return self
+        origins = []
+        for origin, own in zip(self.origins, np.split(keep, self.file_ends()), strict=False):
+            lines = origin.lines if own.all() else np.asarray(origin.lines)[own]
+            origins.append(replace(origin, lines=lines, is_open=origin.is_open and own[-1:].all()))
+        return replace(self, data=self.data.filter(keep), origins=origins)
+
+    def with_column(self, name: str, per_file: list[str]) -> "Table":
+        """The table with one more column, which has one text for all rows of a file."""
+        codes, texts = pd.factorize(np.array(per_file, object))
+        rows = np.repeat(codes.astype(np.int32), [len(origin.lines) for origin in self.origins])
+        cells = pa.DictionaryArray.from_arrays(rows, pa.array(texts, pa.string()))
+        return replace(self, data=self.data.append_column(name, cells), added=(*self.added, name))
+
+    def file_ends(self) -> np.ndarray:
+        """For each file, the number of rows up to its end."""
+        return np.cumsum([len(origin.lines) for origin in self.origins])
 
     def fingerprint(self) -> np.ndarray:
         """A hash of each row's cells, whatever their order."""

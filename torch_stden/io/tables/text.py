@@ -1,160 +1,207 @@
 """Delimited text, split into cells and nothing more."""
 
-import codecs
 import csv
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice
-from pathlib import Path
 
-import chardet
-import clevercsv
+import charset_normalizer
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ...errors import InputError
-from ..files import is_gzipped, open_bytes
+from ...errors import InputError, option
+from ..files import File, open_bytes
 from ..messages import notice
 from ..options import ReadOptions
-from . import pieces
-from .header import HEAD_ROWS
+from .header import HEAD_ROWS, find_header
 from .names import clean
-from .table import TEXT
+from .table import TEXT, Origin, Table
 
-# Ids are too short to tell more code pages apart.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]
+BLOCK = 1 << 24  # bytes of text that are held at a time
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_SEPARATORS = "\t;|,"  # commas come last, as they may be decimal marks
 
 
 class TextFile:
-    """A delimited file's encoding, separator and first ``rows``."""
+    """A delimited file, with its encoding, separator and header."""
 
-    def __init__(self, path: Path, options: ReadOptions) -> None:
-        self.path = path
-        self.encoding = options.encoding or _encoding(path)
-        with open_bytes(path) as raw, io.TextIOWrapper(raw, self.encoding, newline="") as file:
-            lines = [line.lstrip("\ufeff").replace("\0", "") for line in islice(file, HEAD_ROWS)]
+    def __init__(self, path: File, options: ReadOptions, known: Collection[str]) -> None:
+        self.path, self.encoding = path, options.encoding or _encoding(path)
+        with self._open() as file:
+            head = list(islice(file, HEAD_ROWS))
+        if head and "\0" in head[0]:
+            raise InputError(
+                f"{path}: not plain text. If it is UTF-16, give {option('encoding', 'utf-16-le')}."
+            )
+        lines = [line.lstrip("\ufeff") for line in head]
         self.separator = (options.separator or _separator(lines)).replace("\\t", "\t")
         reader = csv.reader(lines, delimiter=self.separator)
-        self.rows: list[list[str]] = []
-        self.ends = [0]  # a quoted cell may span lines
+        rows, ends = [], [0]  # a quoted cell may span lines
         for row in reader:
-            self.rows.append([clean(cell) for cell in row])
-            self.ends.append(reader.line_num)
-
-    def cells(self, first: int, width: int) -> tuple[pa.Table, range | np.ndarray]:
-        """All rows from ``self.rows[first]`` on, and their line numbers."""
-        sizes = [len(row) for row in self.rows[first:] if any(row)]
+            rows.append([clean(cell) for cell in row])
+            ends.append(reader.line_num)
+        self.header, first = find_header(str(path), rows, known, options.columns)
+        self.top = head[: ends[first]]
         # The header and the rows need not agree on trailing separators.
-        width = max(max(sizes, key=sizes.count, default=0), width)
-        if not sizes:
-            return pa.table({str(i): pa.array([], TEXT) for i in range(width)}), range(0)
+        sizes = [len(row) for row in rows[first:] if any(row)]
+        named = [i + 1 for i, name in enumerate(self.header or ()) if name]
+        self.width = max([max(sizes, key=sizes.count, default=1), *named])
+
+    def read(self, advance: Callable[[int], object]) -> Table:
+        """The rows below the header; ``advance`` is told of the bytes as they are read."""
+        parts, start, block = [], len(self.top) + 1, b""
         skipped: list[int] = []
+        for block in self._blocks():
+            parts.append(self._parse_leniently(block, start + sum(map(len, parts)), skipped))
+            advance(len(block))
+        data = pa.concat_tables(parts or [self._parse(b"\n")])
+        lines = range(start, start + len(data) + len(skipped))
+        kept = np.delete(lines, np.array(skipped) - start) if skipped else lines
+        is_open = _ends_in_cell(block) and lines[-1] not in skipped
+        return Table(
+            data, [Origin(str(self.path), "line", kept, self.path, is_open)], self.separator
+        )
+
+    def read_alike(self, paths: list[File]) -> Table | None:
+        """The rows of files that begin as this one does, parsed as one; None if they differ."""
+        top, start = "".join(self.top).encode(), len(self.top) + 1
+        bodies, origins = [], []
+        for path in paths:
+            with open_bytes(path) as file:
+                content = file.read()
+            if self.encoding not in ("utf_8", "utf-8") or not content.startswith(top):
+                return None
+            body = content[len(top) :].removeprefix(b"\xef\xbb\xbf")
+            bodies.append(body if body.endswith(b"\n") else body + b"\n")
+            count = np.count_nonzero(np.frombuffer(bodies[-1], np.uint8) == ord("\n"))
+            lines = range(start, start + count)
+            origins.append(Origin(str(path), "line", lines, path, _ends_in_cell(body)))
+        try:
+            data = self._parse(b"".join(bodies))
+        except (pa.ArrowInvalid, InputError):  # reading them one by one finds the place
+            return None
+        is_line_per_row = len(data) == sum(len(origin.lines) for origin in origins)
+        return Table(data, origins, self.separator) if is_line_per_row else None
+
+    def _open(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(open_bytes(self.path), self.encoding, newline="")
+
+    def _blocks(self) -> Iterator[bytes]:
+        with self._open() as file:
+            for _ in self.top:
+                file.readline()
+            while block := file.read(BLOCK) + file.readline():
+                if '"' in block and block.count('"') % 2:  # a quoted cell goes on
+                    block += "".join(_up_to_a_quote(file))
+                yield block.encode()
+
+    def _parse_leniently(self, block: bytes, start: int, skipped: list[int]) -> pa.Table:
+        """Add to ``skipped`` the numbers of blank lines, comments and an unfinished last line."""
+        start += len(skipped)
         ragged: list[pyarrow.csv.InvalidRow] = []
 
         def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
-            if not row.text.strip(f' \t"\x1a{self.separator}') or row.text.startswith("#"):
-                skipped.append(row.number)
-                return "skip"
             ragged.append(row)
-            return "error"
+            return "skip"
 
         try:
-            data = self._parse(self.ends[first], width)
+            return self._parse(block)
         except pa.ArrowInvalid:
-            try:
-                data = self._parse(self.ends[first], width, on_ragged)
-            except pa.ArrowInvalid:
-                if not ragged:
-                    raise
-                row = ragged[0]
-                raise InputError(
-                    f"{self.path}, line {row.number}: {row.text[:60]!r} has {row.actual_columns} "
-                    f"cells, not {width}. Complete or remove the line, and put quotes around any "
-                    f"cell that contains {self.separator!r}."
-                ) from None
-        self._check_quotes(data)
-        start = self.ends[first] + 1
-        lines = range(start, start + data.num_rows + len(skipped))
-        return data, np.delete(lines, np.array(skipped) - start) if skipped else lines
-
-    def _parse(self, skip: int, width: int, on_ragged: Callable | None = None) -> pa.Table:
-        """Without ``on_ragged`` the parser runs in parallel, and so cannot count lines."""
-        columns = [str(i) for i in range(width)]
-        is_utf8 = codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig", "ascii")
-        is_parallel, size = on_ragged is None and is_utf8, max(pieces.PIECE, 1024 * width)
-        compression = "gzip" if is_gzipped(self.path) else None
-        cuts = pieces.line_cuts(self.path, size) if is_parallel and not compression else []
-        is_whole = len(cuts) <= 2
-
-        def parse(file: pa.NativeFile, is_first: bool) -> pa.Table:
-            return pyarrow.csv.read_csv(
-                file,
-                pyarrow.csv.ReadOptions(
-                    column_names=columns,
-                    skip_rows=skip if is_first else 0,
-                    encoding="utf8" if is_utf8 else self.encoding,
-                    block_size=size if is_whole else 2 * size,
-                    use_threads=is_parallel and is_whole,
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self.separator,
-                    newlines_in_values=on_ragged is not None,
-                    ignore_empty_lines=False,
-                    invalid_row_handler=on_ragged,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(columns, TEXT),
-                    null_values=["", " "],
-                    strings_can_be_null=True,
-                ),
+            data = self._parse(block, on_ragged)
+        for row in ragged:
+            skipped.append(start + row.number - 1)
+            place = f"{self.path}, line {skipped[-1]}: {row.text[:60]!r}"
+            if not row.text.strip(f' \t"\x1a\0{self.separator}') or row.text.startswith("#"):
+                continue
+            if row.actual_columns < self.width and block.endswith(row.text.encode()):
+                notice(f"{place} is unfinished, and was skipped.")
+                continue
+            raise InputError(
+                f"{place} has {row.actual_columns} cells, not {self.width}. Complete or remove the "
+                f"line, and put quotes around any cell that contains {self.separator!r}."
             )
+        return data
 
-        if not is_whole:
-            return pieces.parse_pieces(self.path, cuts, parse)
-        with pa.input_stream(self.path, compression) as file:
-            return parse(file, True)
+    def _parse(self, block: bytes, on_ragged: Callable | None = None) -> pa.Table:
+        """Without ``on_ragged`` the parser runs in parallel, and so cannot count lines."""
+        columns, has_quotes = [str(i) for i in range(self.width)], b'"' in block
+        data = pyarrow.csv.read_csv(
+            pa.BufferReader(block),
+            pyarrow.csv.ReadOptions(
+                column_names=columns,
+                block_size=max(1 << 21, 2048 * self.width),
+                use_threads=on_ragged is None,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.separator,
+                newlines_in_values=has_quotes,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_ragged,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(columns, TEXT),
+                null_values=["", " "],
+                strings_can_be_null=True,
+            ),
+        )
+        if has_quotes:
+            self._check_quotes(data)
+        return data
 
     def _check_quotes(self, data: pa.Table) -> None:
         """An unclosed quote swallows the rows after it, and may still leave the right width."""
-        swallowed = (
-            rf"[\r\n]([^\r\n]*\x{{{ord(self.separator):x}}}){{{min(data.num_columns, 4) - 1}}}"
-        )
+        swallowed = rf"[\r\n]([^\r\n]*\x{{{ord(self.separator):x}}}){{{min(self.width, 4) - 1}}}"
         cells = pa.chunked_array([c.dictionary for column in data for c in column.chunks], "string")
-        long = cells.filter(pc.greater(pc.binary_length(cells), 12))
-        if len(long) and len(found := long.filter(pc.match_substring_regex(long, swallowed))):
+        if len(found := cells.filter(pc.match_substring_regex(cells, swallowed))):
             raise InputError(
                 f"{self.path}: the quote before {found[0].as_py()[:30]!r} is not closed on its "
                 "line. Close or remove it."
             )
 
 
-def read_text(path: Path, options: ReadOptions) -> str:
+def read_text(path: File, options: ReadOptions) -> str:
     with open_bytes(path) as file:
         return file.read().decode(options.encoding or _encoding(path)).lstrip("\ufeff")
 
 
-def _encoding(path: Path) -> str:
+def _ends_in_cell(content: bytes) -> bool:
+    return content[-1:].isalnum() or content.endswith((b".", b":", b"-"))
+
+
+def _up_to_a_quote(file: io.TextIOWrapper) -> Iterator[str]:
+    for line in file:
+        yield line
+        if line.count('"') % 2:
+            return
+
+
+def _encoding(path: File) -> str:
     with open_bytes(path) as file:
-        # Only bytes past ASCII tell encodings apart, and they may come late.
-        while (block := file.read(1 << 16)) and block.isascii() and b"\0" not in block:
-            pass
-        block += file.readline(4096)  # the block may end inside a character
-    encoding = chardet.detect(block, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
-    if encoding is None or (encoding == "cp1252" and re.search(rb"[\x80-\xff]{3}", block)):
+        sample = file.read(BLOCK).rstrip(bytes(range(128, 256)))  # it may end inside a character
+    # Ids are too short for the library to rank encodings, so the first that fits is taken.
+    fitting = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100)
+    found = min(fitting, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    if found is None:
         raise InputError(
-            f"{path}: not text in UTF-8, UTF-16 or Windows-1252. Name its encoding with "
-            "--encoding, such as cp1251 or gb18030."
+            f"{path}: not text in UTF-8, UTF-16 or Windows-1252. Name its encoding, as in "
+            f"{option('encoding', 'cp1251')}."
         )
-    if encoding == "cp1252":
-        notice(f"{path} is not UTF-8 and was read as Windows-1252; --encoding names another.")
-    return encoding
+    if found.encoding == "cp1252":
+        notice(
+            f"{path} is not UTF-8 and was read as Windows-1252; {option('encoding')} names another."
+        )
+    return found.encoding
 
 
 def _separator(lines: list[str]) -> str:
-    body = [line.strip("\r\n") for line in lines if line.strip() and not line.startswith("#")]
-    sample = "\n".join(body[-max(5, 1000 // max(map(len, body), default=1)) :])
-    dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t|")) if body else None
-    return dialect.delimiter if dialect and dialect.delimiter else ","
+    # The sniffer wants rows of one shape, so it gets the commonest.
+    rows = re.sub(r'"[^"]*"|^#.*', "", "".join(lines), flags=re.M).splitlines()
+    shapes = [tuple(map(row.count, _SEPARATORS)) for row in rows]
+    usual = max(shapes, key=lambda shape: sum(shape) * shapes.count(shape), default=())
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)
+    sample = rows[shapes.index(usual)].replace("'", "").replace('"', "") if any(usual) else ","
+    return sniffer.sniff(sample, _SEPARATORS).delimiter

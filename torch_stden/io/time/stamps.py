@@ -3,19 +3,16 @@
 import re
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from pandas.tseries.api import guess_datetime_format
 
-from ...errors import InputError
+from ...errors import InputError, option
 from ...series.calendar import DAY
 from ..options import ReadOptions
 from ..tables import names
-from ..tables.codes import encode, encode_pairs, first_row
-from ..tables.table import Table
 
 Where = Callable[[int], str]
 
@@ -23,6 +20,11 @@ _OFFSET = (
     r"(?i)^(.*[:T]\d+(?:\.\d+)?(?: ?[AP]M)?) ?(?:Z|UTC|GMT|(?:UTC|GMT)?([+-])(\d\d?):?(\d\d)?)$"
 )
 _SHORT_DATE = r"^(?:[A-Za-z]{3,9},? )?(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)(?:[T, ]+(.*))?$"
+_SPAN = (
+    r"(?i)^(.*?\d:\d\d(?::\d\d)?(?: ?[AP]M)?(?:Z|[+-]\d\d:?\d\d)?)(?: \(\w+\))?"
+    r"(?: +(?:-|to) +| ?– ?|/).*\d:\d\d.*$"
+)
+_TIGHT_SPAN = r"([ T]\d\d?:\d\d)-\d\d?:\d\d$"
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
 
@@ -35,14 +37,16 @@ class Stamps:
         offset: Seconds that clock is ahead of UTC; NaN where the stamp does not say.
         dated: Whether these are dates at all.
         zone: The time zone, if the column's type names one.
-        date_order: The order of day and month, if the dates settled it.
+        mark: The end of its period that a stamp marks, ``"start"`` or ``"end"``, if it shows.
+        settled: Options that these stamps settled and a shorter file may not.
     """
 
     wall: np.ndarray
     offset: np.ndarray
     dated: bool = True
     zone: str | None = None
-    date_order: str | None = None
+    mark: str | None = None
+    settled: dict[str, str | None] = field(default_factory=dict)
 
     @classmethod
     def of(cls, times: pd.DatetimeIndex) -> "Stamps":
@@ -57,98 +61,81 @@ def seconds(times: pd.DatetimeIndex | pd.Series) -> np.ndarray:
     return pd.DatetimeIndex(times).round("s").as_unit("s").asi8
 
 
-def time_columns(table: Table, options: ReadOptions) -> list[int]:
-    """The column of the time, or those of a date and a time of day; none if there are none."""
-    if options.time_col:
-        return [table.require(name, "--time-col") for name in options.time_col]
-    dated = dated_columns(table)
-    others = set(range(len(table.header))) - set(dated)
-    date = table.find(names.TIME, without=others)
-    if date is None and dated and table.find(names.TIME) is None:
-        date = dated[0]
-    if date is None:
-        date = table.find((*names.TIME, *names.STEP))
-    if date is None:
-        return []
-    clock = table.find(names.CLOCK, without=[*dated, date])
-    has_clock = re.search(r"[T ](?!00:00:00$)\d\d?:\d\d", table.first(date))
-    return [date] if clock is None or has_clock or date not in dated else [date, clock]
-
-
-def dated_columns(table: Table) -> list[int]:
-    kinds = table.data.schema.types
-    candidates = [i for i, kind in enumerate(kinds) if not pa.types.is_floating(kind)]
-    return [i for i in candidates if names.looks_like_date(table.first(i))]
-
-
-def read_stamps(
-    table: Table, columns: list[int], options: ReadOptions
-) -> tuple[np.ndarray, Stamps]:
-    """The distinct stamps in ``columns`` and, for each row, the index of its stamp."""
-    cells = table.data[columns[0]]
-    if len(columns) == 1 and pa.types.is_timestamp(cells.type) and not cells.null_count:
-        codes, values = encode(cells)
-        return codes, Stamps.of(pd.DatetimeIndex(values.to_pandas()))
-    codes, texts = table.labels(columns[0], "time")
-    for column in columns[1:]:
-        clock_codes, clocks = table.labels(column, "time")
-        dates = [re.sub(r"[T ]00:00:00(\.0+)?$", "", text) for text in texts]
-        if not options.time_format:
-            clocks = [f"{hour}:00" if re.fullmatch(r"\d\d?", hour) else hour for hour in clocks]
-        texts = [f"{dates[i]} {clocks[j]}" for i, j in encode_pairs(codes, clock_codes)]
-    counts_steps = names.bare_key(table.header[columns[0]]) in names.STEP
-    stamps = parse_stamps(texts, options, lambda i: table.where(first_row(codes, i)), counts_steps)
-    return codes, stamps
-
-
-def parse_stamps(
-    texts: list[str], options: ReadOptions, where: Where, counts_steps: bool = False
-) -> Stamps:
-    """Parse ``texts``; ``where(i)`` says where the i-th stands."""
+def parse_stamps(texts: list[str], options: ReadOptions, where: Where, name: str = "") -> Stamps:
+    """Parse the ``texts`` of the column ``name``; ``where(i)`` says where the i-th stands."""
     text = pd.Series(texts, dtype="str")
     numeric = text.str.fullmatch(r"-?\d+([.,]\d+)?([eE][+-]?\d+)?")
     if numeric.mean() > 0.5 and not options.time_format:
         if not numeric.all():
-            raise _not_a_time(texts, int(numeric.argmin()), where)
-        return _from_numbers(text, where, counts_steps)
-    offset, order, next_day = np.full(len(text), np.nan), None, np.zeros(len(text), bool)
-    if options.time_format:
-        if "%z" in options.time_format:
-            text, offset = _split_offset(text, where)
-        spelling = options.time_format.replace("%z", "").strip()
-        try:
-            times = pd.to_datetime(text, format=spelling, errors="coerce")
-        except ValueError as error:
-            raise InputError(f"--time-format {options.time_format!r}: {error}.") from None
+            raise not_a_time(texts, int(numeric.argmin()), where)
+        return _from_numbers(text, where, name)
+    text, are_spans = _span_starts(text)
+    offset, order, spelling = np.full(len(text), np.nan), None, options.time_format
+    if spelling is None or "%z" in spelling:
+        text, offset = _split_offset(text)
+    if spelling:
+        times, is_24 = _by_format(text, spelling)
     else:
-        text, offset = _split_offset(text, where)
-        next_day = text.str.contains(r"[T ]24:00(?::00)?$").to_numpy()
-        text[next_day] = text[next_day].str.replace(r"([T ])24:", r"\g<1>00:", regex=True)
+        is_24 = text.str.contains(r"[T ]24:00(?::00)?$").to_numpy()
+        text[is_24] = text[is_24].str.replace(r"([T ])24:", r"\g<1>00:", regex=True)
         text, order = _year_first(text, options.date_order, where)
         times = _to_datetime(text)
     if times.isna().any():
-        raise _not_a_time(texts, int(times.isna().argmax()), where)
-    return Stamps(seconds(times) + DAY * next_day, offset, date_order=order)
+        raise not_a_time(texts, int(times.isna().argmax()), where)
+    wall = seconds(times) + DAY * is_24
+    closes = runs_to_24(wall, is_24, is_hours=bool(spelling and "%M" not in spelling))
+    mark = "start" if are_spans else "end" if closes else None
+    return Stamps(wall, offset, mark=mark, settled={"date_order": order})
 
 
-def _not_a_time(texts: list[str], i: int, where: Where) -> InputError:
+def runs_to_24(wall: np.ndarray, is_24: np.ndarray, is_hours: bool) -> bool:
+    """Whether the days run from 01:00 to 24:00, so that each stamp closes its period."""
+    clock = np.where(is_24, DAY, wall % DAY)
+    if not is_24.any() or clock.min() == 0:
+        return False
+    # Otherwise 24:00 may be just another spelling of midnight.
+    return bool(is_hours or is_24[wall.argmax()] or clock[wall.argmin()] == clock.min())
+
+
+def not_a_time(texts: list[str], i: int, where: Where) -> InputError:
     return InputError(
         f"{where(i)}: {texts[i][:40]!r} is not a date and time. Remove the row if it is a total or "
-        "a note; otherwise write it as 2024-05-31 08:00, or see --time-col and --time-format."
+        f"a note; otherwise write it as 2024-05-31 08:00, or see {option('time_col')} and "
+        f"{option('time_format')}."
     )
 
 
-def _split_offset(text: pd.Series, where: Where) -> tuple[pd.Series, np.ndarray]:
+def _by_format(text: pd.Series, given: str) -> tuple[pd.Series, np.ndarray]:
+    """The times, and which of them have the hour 24, which is read as 0."""
+    spelling = given.replace("%z", "").strip()
+    _, hour, rest = spelling.partition("%H")
+    ending = re.sub("%[MS]", "00", rest)
+    is_24 = text.str.endswith(f"24{ending}") & bool(hour)
+    text = text.mask(is_24, text.str[: -len(ending) - 2] + f"00{ending}")
+    try:
+        return pd.to_datetime(text, format=spelling, errors="coerce"), is_24.to_numpy()
+    except (ValueError, re.error) as error:
+        raise InputError(
+            f"{option('time_format', given)} cannot be used ({error}). Give each part once, as in "
+            "%d.%m.%Y %H:%M."
+        ) from None
+
+
+def _span_starts(text: pd.Series) -> tuple[pd.Series, bool]:
+    """The likes of ``08:00 - 08:15`` cut down to their starts, and whether there were any."""
+    starts = text.str.replace(_SPAN, r"\1", regex=True)
+    # 08:00-09:00 could end in a UTC offset, but offsets do not move with the time.
+    if text.str.contains(_TIGHT_SPAN.replace("(", "(?:", 1)).all() and text.str[-5:].nunique() > 2:
+        starts = text.str.replace(_TIGHT_SPAN, r"\1", regex=True)
+    return starts, bool((starts != text).any())
+
+
+def _split_offset(text: pd.Series) -> tuple[pd.Series, np.ndarray]:
     offset = np.full(len(text), np.nan)
     parts = text[text.str.contains(r"(?i)[:T]\d.*(?:[Z+-]|UTC|GMT)")].str.extract(_OFFSET)
     parts = parts[parts[0].notna()]
     hours, minutes = (parts[i].astype(float).fillna(0) for i in (2, 3))
     offset[parts.index] = np.where(parts[1] == "-", -60, 60) * (60 * hours + minutes)
-    if len(set(offset[parts.index])) > 8:  # these are spans, such as 08:00-08:15
-        raise InputError(
-            f"{where(parts.index[0])}: {text[parts.index[0]]!r} ends in a second time, not in a "
-            "UTC offset. Keep only the start of each interval."
-        )
     return parts[0].reindex(text.index).fillna(text), offset
 
 
@@ -178,7 +165,7 @@ def _year_first(text: pd.Series, order: str | None, where: Where) -> tuple[pd.Se
             i = parts.index[differs.argmax()]
             raise InputError(
                 f"{where(i)}: the order of day and month in {text[i]!r} is ambiguous. "
-                f"Say which with --date-order {' or '.join(fits)}."
+                f"Say which with {option('date_order', fits[0])} or {' or '.join(fits[1:])}."
             )
         order, settled = fits[0], len(fits) == 1
     else:
@@ -205,7 +192,7 @@ def _to_datetime(text: pd.Series) -> pd.Series:
     return times
 
 
-def _from_numbers(text: pd.Series, where: Where, counts_steps: bool) -> Stamps:
+def _from_numbers(text: pd.Series, where: Where, name: str) -> Stamps:
     values = text.str.replace(",", ".").astype(float).to_numpy()
     middle, no_offset = np.median(values), np.full(len(values), np.nan)
     if (spelling := _COMPACT.get(len(f"{middle:.0f}"))) and f"{middle:.0f}"[:2] in ("19", "20"):
@@ -215,11 +202,17 @@ def _from_numbers(text: pd.Series, where: Where, counts_steps: bool) -> Stamps:
     if 1e8 < middle < 1e19:  # Unix time, in s, ms, µs or ns
         unit = 1000 ** int(np.log10(middle / 1e8) // 3)
         if (wild := np.abs(values / unit) > 2e11).any():
-            raise _not_a_time(text.tolist(), int(wild.argmax()), where)
+            raise not_a_time(text.tolist(), int(wild.argmax()), where)
         return Stamps(np.round(values / unit).astype(np.int64), np.zeros(len(values)))
-    if not counts_steps and ((values > 30_000) & (values < 60_000)).all():
+    # Seconds of a simulation lie in the range of serial numbers too, but not a day or week apart.
+    gap = (
+        int(np.gcd.reduce(np.diff(np.unique(values)).astype(int))) if (values % 1 == 0).all() else 0
+    )
+    counts_steps = names.bare_key(name) in names.STEP or names.has_word(name, "s sec seconds")
+    is_serial = names.has_word(name, "date day") or (gap in (0, 1, 7) and not counts_steps)
+    if is_serial and ((values > 30_000) & (values < 60_000)).all():
         days = values - 25_569  # a spreadsheet's serial number of 1970-01-01
         return Stamps(np.round(days * DAY).astype(np.int64), no_offset)
     if (odd := (values % 1 != 0) | (np.abs(values) > 1e7)).any():
-        raise _not_a_time(text.tolist(), int(odd.argmax()), where)
+        raise not_a_time(text.tolist(), int(odd.argmax()), where)
     return Stamps(values.astype(np.int64), no_offset, dated=False)
