@@ -70,7 +70,10 @@ def test_right_reading(case):
         ("day-rows-hour-span-columns", {}),
         ("id-is-site-plus-direction", {"sensor_col": "point_no", "value_col": "all_vehicles"}),
         ("lane-rows-with-subtotal-rows", {"sensor_col": "Punkt", "value_col": "Antall"}),
-        ("lane-rows-with-subtotal-rows", {"sensor_col": "Punkt", "value_col": "Antall", "aggregate": "sum"}),
+        (
+            "lane-rows-with-subtotal-rows",
+            {"sensor_col": "Punkt", "value_col": "Antall", "aggregate": "sum"},
+        ),
         ("alternate-hours-lost", {}),
     ],
 )
@@ -84,7 +87,7 @@ def test_the_advised_option_gives_the_right_values(case, options):
 
 
 def test_without_options_the_direction_is_named():
-    with pytest.raises(InputError, match="'heading'.*--sensor-col"):
+    with pytest.raises(InputError, match=r"'heading'.*--sensor-col"):
         read_flows(source("id-is-site-plus-direction"))
 
 

@@ -125,14 +125,14 @@ def test_networkx_and_pyg():
 
 def test_nodes_that_differ_only_in_case(save):
     links = save("from,to\nAsh,Birch\nBIRCH,Cedar\n")
-    with pytest.raises(InputError, match="'BIRCH', 'Birch'.*--nodes"):
+    with pytest.raises(InputError, match=r"'BIRCH', 'Birch'.*--nodes"):
         read_graph(links)
     assert read_graph(links, nodes=save("id\nBirch\nBIRCH\n", "n.csv")).num_nodes == 4
 
 
 def test_a_weight_that_may_be_a_length_is_mentioned(save):
     path = save("from,to,weight\na,b,850\n")
-    with pytest.warns(match="'weight', up to 850, was taken as the strength.*--weight-col none"):
+    with pytest.warns(match=r"'weight', up to 850, was taken as the strength.*--weight-col none"):
         assert weights(read_graph(path)) == {"a->b": 850}
     assert read_graph(path, weight_col="none").edge_weight is None
 

@@ -140,7 +140,7 @@ def test_resampling_sums_counts_and_averages_rates(name, values, expected):
     times = pd.date_range("2024", periods=12, freq="5min")
     table = pd.DataFrame({"time": times, "site": "a", name: np.resize(values, 12)})
     if expected is None:
-        with pytest.raises(InputError, match="--resample-by sum.*--resample-by mean"):
+        with pytest.raises(InputError, match=r"--resample-by sum.*--resample-by mean"):
             read_flows(table, resample="1h")
     else:
         assert read_flows(table, resample="1h").flow.item() == expected

@@ -61,7 +61,7 @@ def test_files_that_follow_each_other_may_be_one_site(save, tmp_path):
     table = pd.DataFrame({"time": HOURS, "count": COUNTS})
     save(table[:24], "monday.csv")
     save(table[24:], "tuesday.csv")
-    with pytest.raises(InputError, match="--sensor-id site.*--sensor-col file"):
+    with pytest.raises(InputError, match=r"--sensor-id site.*--sensor-col file"):
         read_flows(tmp_path)
     assert_hours(read_flows(tmp_path, sensor_id="elm"), ["elm"])
     assert read_flows(tmp_path, sensor_col="file").ids == ["monday", "tuesday"]

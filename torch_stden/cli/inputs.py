@@ -20,12 +20,17 @@ DATA_SETTINGS = (
 
 
 def read_dataset(flows: list[str], **settings: Any) -> FlowDataset:
+    return io.read_flows(flows, **reading_settings(settings))
+
+
+def reading_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """The flags as keywords of ``read_flows``."""
     check_counts(**{name: settings[name] for name in ("history", "horizon") if name in settings})
     split = settings.get("split")
     if split is not None:
         parts = split if isinstance(split, list | tuple) else [split]
-        settings["split"] = [_number(str(part)) for part in parts]
-    return io.read_flows(flows, **settings)
+        return {**settings, "split": [_number(str(part)) for part in parts]}
+    return settings
 
 
 def read_config(path: Path) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..ops.checks import check_graph
-from ..ops.sensors import prepend_rows, split_sensors
+from ..ops.sensors import sensor_graph
 
 
 class Network:
@@ -55,8 +55,8 @@ class Network:
         self.sensors = bool(sensors)
         self.edge_shape = None
         if edge_shape is not None:
-            points, starts = map(torch.as_tensor, edge_shape)
-            self.edge_shape = (points.double(), starts.long())
+            points = torch.as_tensor(edge_shape[0], dtype=torch.float64)
+            self.edge_shape = (points, torch.as_tensor(edge_shape[1], dtype=torch.long))
         self.crs = None if crs is None else str(crs)
         self._check_sizes()
 
@@ -88,15 +88,12 @@ class Network:
 
     def sensors_to_edges(self) -> "Network":
         """Makes node ``s`` the edge number ``s``, under the same id. The links follow."""
-        count, weight, attr = self.num_nodes, self.edge_weight, self.edge_attr
+        parts = self.edge_weight, self.edge_attr, self.pos
         return Network(
-            split_sensors(self.edge_index, count),
+            **sensor_graph(self.edge_index, self.num_nodes, *parts, torch.nan),
             node_id=[f"{name}:{end}" for end in ("in", "out") for name in self.node_id],
             edge_id=self.node_id + [f"link:{name}" for name in self.edge_id],
-            edge_weight=None if weight is None else prepend_rows(weight, count, 1),
-            edge_attr=None if attr is None else prepend_rows(attr, count, torch.nan),
             edge_attr_names=self.edge_attr_names,
-            pos=None if self.pos is None else self.pos.repeat(2, 1),
             sensors=True,
             crs=self.crs,
         )

@@ -30,7 +30,8 @@ def match(series: Series, graph: Graph | None, options: ReadOptions) -> tuple[Ne
         keys, kind = [Key(name) for name in by_position], "sensors"
     elif graph.is_unlabelled and kind != "edges" and _orders_the_nodes(series, network):
         notice(
-            f"The graph's matrix has no ids, so its rows were taken in the order of the columns of {series.name}."
+            "The graph's matrix has no ids, so its rows were taken in the order of the columns of "
+            f"{series.name}."
         )
         state = {**network.state_dict(), "node_id": series.order, "edge_id": None}
         network, kind = Network(**state), "sensors"
@@ -57,7 +58,8 @@ def _from_keys(series: Series, kind: str | None) -> Network:
     ends = [key.ends for key in keys if key.ends]
     if not ends:
         notice(
-            f"{series.name}: no graph was given, so each series stands alone. See {option('graph')}."
+            f"{series.name}: no graph was given, so each series stands alone. See "
+            f"{option('graph')}."
         )
         empty = np.zeros((2, 0), np.int64)
         if kind == "edges":
@@ -106,7 +108,8 @@ def _by_position(
             return numbers
     raise InputError(
         f"{series.name}: cannot match its {count} columns to a graph of {network.num_nodes} nodes "
-        f"and {network.num_edges} edges. Check the graph, or list the columns' ids with {option('ids')}."
+        f"and {network.num_edges} edges. Check the graph, or list the columns' ids with "
+        f"{option('ids')}."
     )
 
 
@@ -205,7 +208,8 @@ def _unknown(name: str, unknown: list[Key], network: Network) -> InputError:
         hint = f"It spells {str(near)!r} as {spelt[names.fold(str(near))]!r}."
     return InputError(
         f"{name}: the graph lacks {listing(unknown)}. {hint} Correct the ids, see "
-        f"{option('graph_edge_col')} and {option('header_pattern')}, or keep them unconnected with {option('unknown', 'keep')}."
+        f"{option('graph_edge_col')} and {option('header_pattern')}, or keep them unconnected with "
+        f"{option('unknown', 'keep')}."
     )
 
 

@@ -41,7 +41,7 @@ class Series:
         settled: Options that the data settled and a later, shorter file may not.
         implied: Options that the file's format implies, which a later file need not share.
         windows: The history, horizon and split, if the file prescribes them.
-        quantities: What the file's form shows some channels to be; None if their names mean nothing.
+        quantities: What some channels are, whatever their names say; None if that is unknown.
         order: The ids of a wide table, in the order of its columns.
         account: How the file was understood, for people to read.
     """

@@ -73,7 +73,8 @@ def read_covariates(source: str | PathLike | pd.DataFrame, options: ReadOptions)
         index = to_index(stamps.wall)
     elif zone is None:
         raise InputError(
-            f"{table.name}: its times have UTC offsets, but the flows' do not. See {option('timezone')}."
+            f"{table.name}: its times have UTC offsets, but the flows' do not. See "
+            f"{option('timezone')}."
         )
     else:
         index = to_index(stamps.wall - stamps.offset.astype(np.int64), zone)

@@ -1,4 +1,4 @@
-"""Pickles of plain lists, dicts, arrays and UTC offsets. Nothing else in them is imported or run."""
+"""Pickles of lists, dicts, arrays and UTC offsets. Nothing else in them is imported or run."""
 
 import io
 import pickle

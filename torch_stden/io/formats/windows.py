@@ -37,7 +37,8 @@ def unwindow(name: str, archive: Mapping[str, np.ndarray]) -> tuple[np.ndarray, 
     if breaks:
         notice(
             f"{name}: at {breaks} places a window does not continue the one before. Missing steps "
-            f"were put between them, so {option('start')} and {option('step')} would give wrong times."
+            f"were put between them, so {option('start')} and {option('step')} would give wrong "
+            "times."
         )
     count = steps - history - horizon + 1
     test = starts.get("test", count)

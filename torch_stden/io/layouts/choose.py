@@ -145,10 +145,6 @@ def _is_snapshot(table: Table, ids: Ids, options: ReadOptions) -> bool:
         return True
     if any(re.search(r"\d:\d\d", table.first(i)) for i in range(len(table.header))):
         return False
-    parts = [
-        i
-        for i, name in enumerate(table.header)
-        if names.key(name) in names.PART or names.is_direction(name)
-    ]
+    parts = [i for i, name in enumerate(table.header) if names.is_subdivision(name)]
     labels = table.select(dict.fromkeys(ids.columns + parts))
     return len(np.unique(labels.fingerprint())) == len(np.unique(table.fingerprint()))

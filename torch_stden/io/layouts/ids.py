@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from ...errors import InputError, option
 from ..messages import listing
@@ -37,19 +36,16 @@ class Ids(NamedTuple):
 
 
 def find_ids(table: Table, options: ReadOptions, taken: list[int]) -> Ids:
-    if parts := table.several(options.sensor_col):
-        if not table.several(options.edge_col):
-            ends = end_columns(table, options, taken + parts)
-            return Ids(parts, ends, not ends)
-    ends = end_columns(table, options, taken)
-    if parts := table.several(options.edge_col):
-        return Ids(parts, ends, False)
+    sensors, edges = table.several(options.sensor_col), table.several(options.edge_col)
+    ends = end_columns(table, options, taken + sensors)
+    if edges or sensors:
+        return Ids(edges or sensors, ends, not (edges or ends))
     # Beside two end nodes, a bare "id" numbers the rows, and a "road" has many edges.
     others = () if ends else (*names.SENSOR, *names.EDGE, "id")
     column = table.find((*names.EDGE_ID, *others), taken + ends)
     if column is None or (options.sensor_id and not ends):
         return Ids([], ends, not ends)
-    return Ids([column], ends, names.bare_key(table.header[column]) in names.SENSOR)
+    return Ids([column], ends, not ends and names.bare_key(table.header[column]) in names.SENSOR)
 
 
 def end_columns(table: Table, options: ReadOptions, without: list[int]) -> list[int]:
@@ -115,7 +111,7 @@ def _refuse_sites_in_turn(rest: Table) -> None:
         runs = np.count_nonzero(np.diff(codes)) + 1
         if len(rest.origins) < runs == len(texts) < len(rest) / 8 and "" not in texts:
             raise InputError(
-                f"{rest.name}: it has no id column, but {name!r} changes: {listing(pd.unique(np.array(texts)), 3)}. "
+                f"{rest.name}: it has no id column, but {name!r} changes: {listing(texts, 3)}. "
                 f"If that is the site, give {option('sensor_col', name)}; if the file is one "
                 f"site, name it, as with {option('sensor_id', 'site')}."
             )

@@ -53,7 +53,8 @@ def series_columns(
             )
         if others:
             notice(
-                f"{table.name}: skipped columns that do not fit {option('header_pattern')}: {listing(others.values())}."
+                f"{table.name}: skipped columns that do not fit {option('header_pattern')}: "
+                f"{listing(others.values())}."
             )
         return keys
     # Among counts, a temperature or a speed is no series.

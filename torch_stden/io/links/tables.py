@@ -41,7 +41,8 @@ def network_from_tables(
     if not ends:
         raise links.lacks(
             "no source and target columns",
-            f"Name them with {option('source_col')} and {option('target_col')}; a matrix needs the same ids twice",
+            f"Name them with {option('source_col')} and {option('target_col')}; a matrix needs the "
+            "same ids twice",
         )
     if not len(links):
         raise InputError(f"{links.name}: the table has no links. Export it again.")
@@ -123,7 +124,8 @@ def _weights(links: Table, options: ReadOptions) -> np.ndarray | None:
     if not options.weight_col and weights.max() > 1:
         notice(
             f"{links.name}: column {links.header[column]!r}, up to {weights.max():g}, was taken as "
-            f"the strength of each link. If it is a length or cost, give {option('weight_col', 'none')}."
+            "the strength of each link. If it is a length or cost, give "
+            f"{option('weight_col', 'none')}."
         )
     return weights
 

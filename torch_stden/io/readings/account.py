@@ -14,7 +14,7 @@ def account(records: Records, grid: Grid, options: ReadOptions) -> dict[str, str
         "Time from": listing(layout.time, 6) or "nowhere",
         "Ids from": repr(options.sensor_id) if options.sensor_id and not layout.ids else ids,
         "Values from": listing(layout.values),
-        "Skipped columns": listing(filter(None, table.header), 12) or "none",
+        "Skipped": listing(filter(None, table.header), 12) or "none",
     }
     if options.where:
         lines["Rows kept"] = ", ".join(options.where)

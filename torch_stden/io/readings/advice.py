@@ -22,11 +22,12 @@ def unmerged(
     cells = records.other_cells(rows)
     labels = _telling_columns(cells, cell[rows])
     is_regular = 2 * np.count_nonzero(np.bincount(cell[kept]) > 1) > len(np.unique(cell[kept]))
-    if not is_regular and not any(names.is_direction(n) or _is_part(n) for n in labels):
+    if not is_regular and not any(map(names.is_subdivision, labels)):
         cause = f", which differs in {listing(labels)}" if labels else ""
         remedy = f"If it is a correction, give {option('aggregate', 'last')}"
     elif labels:
-        cause = f". They differ in {' and '.join(f'{n!r} ({listing(cells[n].unique(), 4)})' for n in labels)}"
+        shown = (f"{name!r} ({listing(cells[name].unique(), 4)})" for name in labels)
+        cause = f". They differ in {' and '.join(shown)}"
         remedy = _remedy(records, cells[labels], cell, channel)
     elif len(set(np.searchsorted(records.file_ends, [first, second], "right"))) > 1:
         cause = ". They differ in their file"
@@ -35,7 +36,8 @@ def unmerged(
         cause = ". No column tells them apart"
         remedy = f"If they are lanes of one direction, give {_merge_option(records)}"
     return InputError(
-        f"{records.where(second)}: a second, different row for '{records.keys[records.key[first]]}' "
+        f"{records.where(second)}: a second, different row for "
+        f"'{records.keys[records.key[first]]}' "
         f"at {when} (the first: {records.where(first)}){cause}. {remedy}."
     )
 
@@ -67,22 +69,16 @@ def _telling_columns(cells: pd.DataFrame, group: np.ndarray) -> list[str]:
     def is_label(name: str) -> bool:
         is_number = all(names.looks_like_number(text) or not text for text in cells[name])
         is_measured = names.quantity(name) or (is_number and cells[name].nunique() > 2 * most)
-        return bool(name) and (_is_part(name) or _is_time(cells[name]) or not is_measured)
+        return bool(name) and (names.is_part(name) or _is_time(cells[name]) or not is_measured)
+
+    def rank(name: str) -> tuple[bool, int]:
+        return not names.is_subdivision(name), cells[name].nunique()
 
     chosen: list[str] = []
     told = len(set(group))
-    order = cells.nunique().sort_values(kind="stable").index
-    for name in sorted(
-        filter(is_label, order), key=lambda n: not (names.is_direction(n) or _is_part(n))
-    ):
-        if (
-            count := len(
-                cells[[*chosen, name]]
-                .set_index(group, append=False)
-                .reset_index()
-                .drop_duplicates()
-            )
-        ) > told:
+    for name in sorted(filter(is_label, cells), key=rank):
+        count = cells.groupby([group, *chosen, name]).ngroups
+        if count > told:
             chosen, told = [*chosen, name], count
     return chosen
 
@@ -90,7 +86,8 @@ def _telling_columns(cells: pd.DataFrame, group: np.ndarray) -> list[str]:
 def _remedy(records: Records, labels: pd.DataFrame, cell: np.ndarray, channel: int) -> str:
     rows = labels.index.to_numpy()
     if times := [name for name in labels if _is_time(labels[name])]:
-        return f"If that is part of the time, give {option('time_col', ','.join(records.layout.time + times))}"
+        parts = ",".join(records.layout.time + times)
+        return f"If that is part of the time, give {option('time_col', parts)}"
     if directions := [
         name
         for name in labels
@@ -100,11 +97,11 @@ def _remedy(records: Records, labels: pd.DataFrame, cell: np.ndarray, channel: i
     for name in labels:
         total = _total_label(labels[name], records.values[channel, rows], cell[rows])
         if total is not None:
-            return f"{total!r} is the total of the others: keep it alone with {option('where', f'{name}={total}')}"
+            return f"Keep the total alone, with {option('where', f'{name}={total}')}"
         if any(names.quantity(text) == "level" for text in labels[name].unique()):
             text = min(labels[name], key=lambda text: names.quantity(text) == "level")
             return f"Keep one kind of reading, as with {option('where', f'{name}={text}')}"
-    if others := [name for name in labels if not _is_part(name)]:
+    if others := [name for name in labels if not names.is_part(name)]:
         return f"Give each its own series, with {_with_id(records, others)}"
     return f"Say how to merge {records.channels[channel]!r}, as with {_merge_option(records)}"
 
@@ -125,10 +122,6 @@ def _total_label(labels: pd.Series, values: np.ndarray, group: np.ndarray) -> st
             return label
     # The parts may not be complete, as with "cars", "bikes" and "all".
     return max(filter(names.is_total, table), key=lambda label: table[label].sum(), default=None)
-
-
-def _is_part(name: str) -> bool:
-    return names.bare_key(name) in names.PART
 
 
 def _is_time(column: pd.Series) -> bool:

@@ -61,7 +61,8 @@ def blank_cut_numbers(records: Records, flow: np.ndarray, cell: np.ndarray) -> N
         if fall > max(np.log(4), 6 * np.median(np.abs(moves))):
             flow[step, column, channel] = np.nan
             notice(
-                f"{records.where(reading)}: the file stops at {records.values[channel, reading]:g}, "
+                f"{records.where(reading)}: the file stops at "
+                f"{records.values[channel, reading]:g}, "
                 f"after a reading of {own[-2]:g}, so the number was taken for half-written and "
                 "left missing. If it is complete, end the line."
             )

@@ -26,8 +26,8 @@ def repeats(
     instants = records.stamps.wall - np.nan_to_num(records.stamps.offset).astype(np.int64)
     place = pd.util.hash_array(instants)[records.stamp]
     place += pd.util.hash_array(np.arange(len(records.keys)) + 0.5)[records.key]
-    if adds_up and any(map(_names_a_part, records.rest[0][0].header)):
-        part = records.fingerprint(_names_a_part)
+    if adds_up and any(map(names.is_subdivision, records.rest[0][0].header)):
+        part = records.fingerprint(names.is_subdivision)
         part += place
         replaced = _duplicated(part, "last")
         if not replaced.any():
@@ -49,7 +49,7 @@ def repeats(
 def _among_unlabelled(
     records: Records, cell: np.ndarray, whole: np.ndarray, again: np.ndarray, usual: np.ndarray
 ) -> np.ndarray:
-    """Where nothing tells lanes apart, equal rows count unless files overlap or a cell is overfull."""
+    """Where nothing tells lanes apart, equal rows count but for overlaps and surplus rows."""
     file = np.searchsorted(records.file_ends, np.arange(len(cell)), side="right")
     copy = pd.Series(whole).groupby([whole, file]).cumcount().to_numpy()
     overlap = _duplicated(whole + copy.astype(np.uint64))
@@ -58,10 +58,6 @@ def _among_unlabelled(
         overlap[:] = False
     rows, own = np.bincount(cell, ~overlap)[cell], usual[records.key]
     return overlap | (again & (rows > own) & (own > 0))
-
-
-def _names_a_part(name: str) -> bool:
-    return names.bare_key(name) in names.PART or names.is_direction(name)
 
 
 def _with_values(hashes: np.ndarray, records: Records) -> np.ndarray:
@@ -81,7 +77,9 @@ def _duplicated(hashes: np.ndarray, keep: str = "first") -> np.ndarray:
 
 
 def _is_regular(happens: np.ndarray, key: np.ndarray, least: int = 1) -> bool:
-    return bool((np.bincount(key, happens) > np.maximum(_REGULAR * np.bincount(key), least - 1)).any())
+    return bool(
+        (np.bincount(key, happens) > np.maximum(_REGULAR * np.bincount(key), least - 1)).any()
+    )
 
 
 def _correction(records: Records, part: np.ndarray, first: int) -> InputError:

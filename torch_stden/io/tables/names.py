@@ -124,6 +124,15 @@ def is_direction(name: str) -> bool:
     )
 
 
+def is_part(name: str) -> bool:
+    """Whether a column is named like lanes or classes, which add up to a link's flow."""
+    return bare_key(name) in PART
+
+
+def is_subdivision(name: str) -> bool:
+    return is_part(name) or is_direction(name)
+
+
 def is_ending(name: str) -> bool:
     """Whether a column of times is named as the end of each period."""
     return has_word(name, "end ending ended") or key(name) in ("endtime", "he", "to")

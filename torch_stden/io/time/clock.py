@@ -77,6 +77,7 @@ def clock_unit(numbers: np.ndarray, name: str, place: str) -> str:
     if len(fitting) != 1:
         raise InputError(
             f"{place}: cannot tell which time of day {top:g} is in column {name!r}. Give its unit "
-            f"with {option('clock')}: 1h, 1min, 1s, hhmm, hhmmss, or the length of numbered periods."
+            f"with {option('clock')}: 1h, 1min, 1s, hhmm, hhmmss, or the length of numbered "
+            "periods."
         )
     return fitting[0]

@@ -82,7 +82,7 @@ def lay_out(records: Records, options: ReadOptions) -> Grid:
 
 
 def _sample(records: Records, codes: np.ndarray, is_used: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The series and time codes of the readings of some series, which are enough to show the step."""
+    """The series and time codes of enough series' readings to show the step."""
     every = min(len(codes) // _SAMPLE, len(records.keys) // 8)
     rows = np.flatnonzero((np.arange(len(records.keys)) % max(every, 1) == 0)[records.key])
     rows = rows[is_used[codes[rows]]]

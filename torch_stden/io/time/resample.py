@@ -24,7 +24,8 @@ def resample(series: Series, options: ReadOptions) -> Series:
         return series
     if series.time is None:
         raise InputError(
-            f"{series.name}: {option('resample')} needs times. Give {option('start')} and {option('step')}."
+            f"{series.name}: {option('resample')} needs times. Give {option('start')} and "
+            f"{option('step')}."
         )
     step, zone = step_of(series.time), series.time.tz
     size = parse_step(options.resample, "resample")
