@@ -89,8 +89,9 @@ class Network:
     def sensors_to_edges(self) -> "Network":
         """Makes node ``s`` the edge number ``s``, under the same id. The links follow."""
         parts = self.edge_weight, self.edge_attr, self.pos
+        graph: dict[str, Any] = sensor_graph(self.edge_index, self.num_nodes, *parts, torch.nan)
         return Network(
-            **sensor_graph(self.edge_index, self.num_nodes, *parts, torch.nan),
+            **graph,
             node_id=[f"{name}:{end}" for end in ("in", "out") for name in self.node_id],
             edge_id=self.node_id + [f"link:{name}" for name in self.edge_id],
             edge_attr_names=self.edge_attr_names,

@@ -36,6 +36,10 @@ def stem(path: File) -> str:
     return Path(path.stem).stem if is_compressed(path) else path.stem
 
 
+def beside(path: Any, name: str) -> File:
+    return path.parent / name
+
+
 def size(path: File) -> int:
     return path.stat().st_size if isinstance(path, Path) else path.root.getinfo(path.at).file_size
 

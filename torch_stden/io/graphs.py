@@ -16,7 +16,7 @@ from torch_geometric.data import Data
 
 from ..data import Network
 from ..errors import InputError
-from .files import File, existing, expand, open_bytes, suffix, unzip
+from .files import File, beside, existing, expand, open_bytes, suffix, unzip
 from .formats import libcity, tntp
 from .formats.arrays import network_in
 from .formats.pickles import read_adjacency_pickle
@@ -143,8 +143,8 @@ def _from_file(path: File, nodes: Nodes | None, options: ReadOptions) -> Graph:
         links, junctions = (from_frame(frame, path) for frame in frames)
         own = options.with_defaults(crs=crs)
         return Graph(network_from_tables(links, nodes_in(junctions, own), own, tidy=False))
-    beside = [path.parent / re.sub(*rule, path.name) for rule in _NODE_FILES]
-    node_file = next((file for file in beside if file.name != path.name and file.is_file()), None)
+    nearby = [beside(path, re.sub(*rule, path.name)) for rule in _NODE_FILES]
+    node_file = next((file for file in nearby if file.name != path.name and file.is_file()), None)
     nodes = nodes or (read_nodes(node_file, options) if node_file else None)
     if kind == ".tntp":
         links = from_frame(tntp.read_tntp(path, options, tntp.LINKS), path)
@@ -160,7 +160,7 @@ def _table(path: File, options: ReadOptions, known: set[str]) -> Table:
 
 def _with_gmns_shapes(links: Table, path: File, options: ReadOptions) -> Table:
     """GMNS may keep the links' shapes in a table of their own."""
-    file, column = path.parent / "geometry.csv", links.named("geometry_id")
+    file, column = beside(path, "geometry.csv"), links.named("geometry_id")
     if column is None or not file.is_file() or shape_column(links) is not None:
         return links
     table = _table(file, options, {"geometry"})
@@ -171,7 +171,7 @@ def _with_gmns_shapes(links: Table, path: File, options: ReadOptions) -> Table:
 
 
 def _gmns_crs(path: File, options: ReadOptions) -> str | None:
-    if not (file := path.parent / "config.csv").is_file() or path.name != "link.csv":
+    if not (file := beside(path, "config.csv")).is_file() or path.name != "link.csv":
         return None
     table = _table(file, options, {"crs"})
     crs = "" if (column := table.named("crs")) is None else table.first(column)

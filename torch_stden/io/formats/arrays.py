@@ -51,13 +51,15 @@ def read_arrays(sources: list[Any], options: ReadOptions) -> Series:
 
 def network_in(archive: Mapping[str, np.ndarray], options: ReadOptions) -> Network:
     """The graph of a flow.npz."""
-    parts: dict[str, Any] = {key: archive[key] for key in ("edge_weight", "pos") if key in archive}
+    parts: dict[str, Any] = {
+        key: archive[key] for key in ("edge_weight", "pos", "crs") if key in archive
+    }
     parts |= {key: archive[key].astype(str) for key in ("node_id", "edge_id") if key in archive}
     index = archive["edge_index"].astype(np.int64, casting="same_kind")
     features = _features(archive, index.shape[-1], options)
     if not features.empty:
         parts |= {"edge_attr": features.to_numpy(copy=True), "edge_attr_names": features.columns}
-    return Network(index, **parts, crs=options.crs or archive.get("crs"))
+    return Network(index, **parts)
 
 
 def _features(archive: Mapping[str, np.ndarray], edges: int, options: ReadOptions) -> pd.DataFrame:
@@ -78,7 +80,8 @@ def _features(archive: Mapping[str, np.ndarray], edges: int, options: ReadOption
 
 def _from_dcrnn(files: dict[str, Path], options: ReadOptions) -> Series:
     """Windows ``x`` and ``y``, whose first channel is the speed and whose others tell the time."""
-    name, arrays = str(files["train"]), {}
+    name = str(files["train"])
+    arrays: dict[str, np.ndarray] = {}
     for part, path in files.items():
         with reading(path, "DCRNN's windows"), np.load(path, allow_pickle=False) as archive:
             arrays |= {f"{side}_{part}": archive[side][..., :1].astype(np.float32) for side in "xy"}

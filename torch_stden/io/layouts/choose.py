@@ -13,11 +13,12 @@ from ..tables import names
 from ..tables.table import Table
 from ..time.columns import clock_columns, dated_columns, read_stamps, time_columns
 from ..time.stamps import Stamps
-from .day_rows import read_day_rows, time_headers
+from .day_rows import read_day_rows
 from .ids import Ids, find_ids
 from .long import read_long
 from .paths import with_file_dates
 from .rows import without_cut_label, without_footers
+from .time_headers import time_headers
 from .wide import read_wide, row_number_columns, series_columns
 
 

@@ -1,105 +1,56 @@
 """Tables whose headers are times: a row per day, or a row per series."""
 
-import re
-from collections import defaultdict
-from collections.abc import Collection
-from typing import NamedTuple
-
 import numpy as np
 
 from ...errors import InputError, option
-from ...series.calendar import DAY
-from ..messages import listing
 from ..options import ReadOptions
-from ..readings.records import Layout, Records
-from ..tables import names
+from ..readings.records import Records
 from ..tables.numbers import holds_numbers, read_numbers
 from ..tables.table import Table
-from ..time.clock import clock_unit, in_seconds, time_of_day
 from ..time.columns import at_times_of_day, read_stamps, time_columns
-from ..time.stamps import Stamps, parse_stamps
 from .ids import Ids, find_ids, read_keys
 from .paths import with_file_dates
 from .rows import last_column, open_rows
-
-_HOURS = "h hr hrs hour hours he hora heure std stunde uur"
-_PERIODS = f"{_HOURS} interval period slot quarter time"
-
-
-class TimeHeaders(NamedTuple):
-    """Columns, and their times: dates if ``times.dated``, else seconds since midnight."""
-
-    columns: list[int]
-    times: Stamps
-
-
-def time_headers(
-    table: Table, options: ReadOptions, known_ids: Collection[str]
-) -> TimeHeaders | None:
-    """The columns that are headed by times, if there are any."""
-    if options.layout == "wide" or options.header_pattern or not table.has_header:
-        return None
-    header = dict(enumerate(table.header))
-    dates = {i: name for i, name in header.items() if names.looks_like_date(name)}
-    if len(dates) > 1:
-        texts = list(dates.values())
-        return TimeHeaders(
-            list(dates), parse_stamps(texts, options, lambda _: f"{table.name}, header")
-        )
-    found = _clock_headers(header) or _numbered_headers(table, options, known_ids)
-    if found is None and options.layout:
-        raise table.lacks("no times of day, such as 08:00 or h8,", f"Leave out {option('layout')}")
-    return found
+from .time_headers import TimeHeaders
 
 
 def read_day_rows(table: Table, options: ReadOptions, headers: TimeHeaders) -> Records:
+    if len(options.value_col or ()) > 1:
+        raise InputError(f"{table.name}: it holds one channel. Give one {option('value_col')}.")
     columns, width = headers.columns, len(headers.columns)
-    last = last_column(table)
     values = read_numbers(table, columns, options).T.reshape(1, -1)
-    unfinished = [((row + 1) * width - 1, 0) for row in open_rows(table) if last in columns]
-    layout = Layout("a row per series, with a column per time", ["the headers"], [], [])
-    value_names = [table.header[column] for column in columns]
-    table = table.select(i for i in range(len(table.header)) if i not in columns)
-    stamp, stamps, date = np.tile(np.arange(width, dtype=np.int32), len(table)), headers.times, []
+    cut = open_rows(table) if last_column(table) in columns else []
+    value_names, table = [table.header[column] for column in columns], table.without(columns)
+    stamp, stamps = np.tile(np.arange(width, dtype=np.int32), len(table)), headers.times
+    name, date = "a row per series, with a column per time", list[int]()
     if not stamps.dated:
+        name = "a row per day, with a column per time of day"
         table, date = _with_dates(table, options)
         days, dates = read_stamps(table, date, options)
         if not dates.dated:
-            raise InputError(
-                f"{table.where(0)}: expected a date. Name its column with {option('time_col')}."
-            )
+            raise InputError(f"{table.where(0)}: expected a date. See {option('time_col')}.")
         stamp, stamps = at_times_of_day(days.repeat(width), dates, stamp, stamps)
-        layout.name = "a row per day, with a column per time of day"
-    ids = find_ids(table, options, date)
-    free = [
-        i for i in range(len(table.header)) if i not in date and table.header[i] not in table.added
-    ]
-    labels = [i for i in free if not holds_numbers(table, i)] or free[:1]
-    is_undated = not date or table.header[date[0]] in table.added
-    if not ids.columns and is_undated and len(labels) == 1 and len(table) > len(table.origins):
-        ids = Ids(labels, [])  # what else would tell the rows of a file apart?
-    rest = table.select(i for i in range(len(table.header)) if i not in date + ids.columns)
+    ids = _ids(table, options, date)
+    rest = table.without(date + ids.columns)
     key, keys = read_keys(table, ids, options, rest)
-    if len(options.value_col or ()) > 1:
-        raise InputError(
-            f"{table.name}: this table holds one channel. Give one {option('value_col')}."
-        )
-    time = [table.header[column] for column in date]
-    layout = Layout(layout.name, time, values=value_names, **ids.describe(table, options))
+    layout = ids.layout(name, table, date, value_names, options)
     layout.quantities = {} if options.value_col else {"flow": None}
     channels = list(options.value_col or ["flow"])
-    return Records(
-        stamp,
-        stamps,
-        key.repeat(width),
-        keys,
-        values,
-        channels,
-        [(rest, width)],
-        layout,
-        0,
-        unfinished,
+    records = Records(
+        stamp, stamps, key.repeat(width), keys, values, channels, [(rest, width)], layout
     )
+    records.unfinished = [((row + 1) * width - 1, 0) for row in cut]
+    return records
+
+
+def _ids(table: Table, options: ReadOptions, date: list[int]) -> Ids:
+    """Where no date tells a file's rows apart, its one column of labels must, whatever its name."""
+    ids = find_ids(table, options, date)
+    own = [i for i, name in enumerate(table.header) if name not in table.added]
+    if ids.columns or set(date) & set(own) or len(table) == len(table.origins):
+        return ids
+    labels = [column for column in own if not holds_numbers(table, column)] or own[:1]
+    return Ids(labels, []) if len(labels) == 1 else ids
 
 
 def _with_dates(table: Table, options: ReadOptions) -> tuple[Table, list[int]]:
@@ -109,84 +60,4 @@ def _with_dates(table: Table, options: ReadOptions) -> tuple[Table, list[int]]:
         return dated, [len(table.header)]
     raise table.lacks(
         "no date", f"Name its column with {option('time_col')}, or put it in the file's name"
-    )
-
-
-def _clock_headers(header: dict[int, str]) -> TimeHeaders | None:
-    """Headers such as 8:00, 8 AM and 11:00-12:00PM."""
-    parsed = {i: time_of_day(re.sub(r"^[^\W\d_]+[ _]+", "", name)) for i, name in header.items()}
-    times = {i: time for i, time in parsed.items() if time}
-    seconds = np.array([time for time, _ in times.values()], np.int64)
-    seconds[1:] += DAY * np.cumsum(np.diff(seconds) < -DAY / 2)  # the day may run past midnight
-    # Ids such as 1-2 or 1.10 look like times too, but do not march through a day.
-    is_plain = all(re.search(r"(?i):|[ap]\.?m|\dh", header[i]) for i in times)
-    if len(times) < 3 or not (
-        is_plain or (len(times) in (24, 48, 96) and np.ptp(np.diff(seconds)) == 0)
-    ):
-        return None
-    is_span = any(span for _, span in times.values())
-    mark = "start" if is_span else "end" if seconds[-1] == DAY and seconds[0] > 0 else None
-    return TimeHeaders(list(times), Stamps(seconds, np.zeros(0), dated=False, mark=mark))
-
-
-def _numbered_headers(
-    table: Table, options: ReadOptions, known_ids: Collection[str]
-) -> TimeHeaders | None:
-    """Headers such as hour_00 to hour_23, V00 to V95, 1 to 24, and 0000 to 2345."""
-    families: dict[str, dict[int, int]] = defaultdict(dict)
-    for column, name in enumerate(table.header):
-        if match := re.fullmatch(r"(\D*)(\d{1,4})(\D*)", name):
-            families[f"{match[1]} {match[3]}".strip()][column] = int(match[2])
-    family = max(families, key=lambda name: len(families[name]), default="")
-    numbers = np.array(list(families[family].values()))
-    is_hours = names.has_word(family, _HOURS) and len(numbers) > 2 and numbers.max() <= 24
-    is_numbered = (
-        len(numbers) in (24, 48, 96, 144, 288)
-        and numbers.min() < 2
-        and np.ptp(numbers) == len(numbers) - 1
-    )
-    is_hhmm = (
-        len(numbers) in (24, 48, 96)
-        and np.ptp(np.diff(in_seconds(numbers, "hhmm"))) == 0
-        and 2300 <= numbers.max() <= 2400
-    )
-    if not (is_hours or is_numbered or is_hhmm):
-        return None
-    columns = list(families[family])
-    if not (
-        options.layout
-        or names.has_word(family, _PERIODS)
-        or _has_day_rows(table, options, columns, family, known_ids)
-    ):
-        return None
-    seconds = in_seconds(numbers, clock_unit(numbers, "", table.name))
-    mark = "end" if seconds.max() == DAY and seconds.min() > 0 else None
-    return TimeHeaders(columns, Stamps(seconds, np.zeros(0), dated=False, mark=mark))
-
-
-def _has_day_rows(
-    table: Table, options: ReadOptions, columns: list[int], family: str, known_ids: Collection[str]
-) -> bool:
-    """Whether numbered columns are times of day, where they could be as many sensors."""
-    rest = table.select(i for i in range(len(table.header)) if i not in columns)
-    time = time_columns(rest, options)
-    if not time:
-        return len(rest.header) > 0 and with_file_dates(rest) is not None
-    stamps = read_stamps(rest, time, options)[1]
-    if not stamps.dated or (stamps.wall % DAY).any():
-        return False
-    if find_ids(rest, options, time).columns or 2 * len(stamps.wall) <= len(table):
-        return True
-    headers = [table.header[column] for column in columns]
-    if set(headers) <= set(known_ids) or names.key(family) in (
-        *names.SENSOR,
-        *names.EDGE,
-        "s",
-        "d",
-        "e",
-    ):
-        return False
-    raise InputError(
-        f"{table.name}: the columns {listing(headers, 3)} could be times of day or series. Give "
-        f"{option('layout', 'day-rows')} or {option('layout', 'wide')}."
     )

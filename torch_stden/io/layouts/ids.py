@@ -7,6 +7,7 @@ import numpy as np
 from ...errors import InputError, option
 from ..messages import listing
 from ..options import ReadOptions
+from ..readings.records import Layout
 from ..series import Key
 from ..tables import names
 from ..tables.numbers import holds_numbers
@@ -25,14 +26,18 @@ class Ids(NamedTuple):
     def columns(self) -> list[int]:
         return self.parts + self.ends
 
-    def describe(self, table: Table, options: ReadOptions) -> dict:
-        """The fields of a :class:`Layout` that concern ids."""
-        return {
-            "ids": [table.header[column] for column in self.columns],
-            "id_option": None if self.ends else "sensor_col" if self.are_sensors else "edge_col",
-            "kind": ("sensors" if self.are_sensors else "edges") if self.columns else None,
-            "by_file": not (self.columns or options.sensor_id),
-        }
+    def layout(
+        self, name: str, table: Table, time: list[int], values: list[str], options: ReadOptions
+    ) -> Layout:
+        return Layout(
+            name,
+            time=[table.header[column] for column in time],
+            ids=[table.header[column] for column in self.columns],
+            values=values,
+            id_option=None if self.ends else "sensor_col" if self.are_sensors else "edge_col",
+            kind=("sensors" if self.are_sensors else "edges") if self.columns else None,
+            by_file=not (self.columns or options.sensor_id),
+        )
 
 
 def find_ids(table: Table, options: ReadOptions, taken: list[int]) -> Ids:

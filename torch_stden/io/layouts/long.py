@@ -5,7 +5,7 @@ import numpy as np
 from ...errors import option
 from ..channels import weight_names
 from ..options import ReadOptions
-from ..readings.records import Layout, Records
+from ..readings.records import Records
 from ..tables import names
 from ..tables.numbers import holds_numbers, read_numbers
 from ..tables.table import Table
@@ -26,14 +26,11 @@ def read_long(
     values = _value_columns(table, options, time + ids.columns + taken)
     weights = [table.require(name, "the weight's name") for name in weight_names(options)]
     columns = list(dict.fromkeys(values + weights))
-    rest = table.select(
-        i for i in range(len(table.header)) if i not in time + ids.columns + columns
-    )
+    rest = table.without(time + ids.columns + columns)
     key, keys = read_keys(table, ids, options, rest)
     spelt = {table.named(name): name for name in options.value_col or ()}  # alike in every file
     numbers = [read_numbers(table, [column], options) for column in columns]
     name = "long: a row per series and time" if time else "one snapshot: a row per series"
-    named = {"time": [table.header[i] for i in time], "values": [table.header[i] for i in values]}
     last = last_column(table)
     return Records(
         *times,
@@ -42,7 +39,7 @@ def read_long(
         values=np.concatenate(numbers) if len(numbers) > 1 else numbers[0],
         channels=[spelt.get(column, table.header[column]) for column in columns],
         rest=[(rest, 1)],
-        layout=Layout(name, **named, **ids.describe(table, options)),
+        layout=ids.layout(name, table, time, [table.header[i] for i in values], options),
         hidden=len(columns) - len(values),
         unfinished=[(row, columns.index(last)) for row in open_rows(table) if last in columns],
     )

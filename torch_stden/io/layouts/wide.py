@@ -86,7 +86,7 @@ def read_wide(
         kinds = set(map(names.quantity, headers))
         layout.quantities["flow"] = kinds.pop() if len(kinds) == 1 else None
     values = read_numbers(table, list(keys), options).T[None]
-    rest = table.select(i for i in range(len(table.header)) if i not in keys and i not in time)
+    rest = table.without({*keys, *time})
     channels = list(options.value_col or ["flow"])
     records = from_grid(values, channels, *times, list(keys.values()), rest, layout)
     if last_column(table) in keys:

@@ -33,6 +33,7 @@ def read_nodes(path: File, options: ReadOptions) -> Nodes:
         return nodes_in(table, options)
     unnamed = ReadOptions(encoding=options.encoding, columns=("node_id", "x", "y"))
     ids, pos = nodes_in(load_table(path, unnamed, known), options)
+    assert pos is not None
     first, second = np.nanmax(np.abs(pos), axis=0)
     if first <= 90 < second <= 180:  # latitude comes first, as in DCRNN's files
         return Nodes(ids, pos[:, ::-1].copy())

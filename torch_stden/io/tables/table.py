@@ -1,6 +1,6 @@
 """A table of raw cells that knows where each row came from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -145,6 +145,9 @@ class Table:
         """The same rows with only these columns, so that the others' memory can be freed."""
         return replace(self, data=self.data.select(list(columns)))
 
+    def without(self, columns: Collection[int]) -> "Table":
+        return self.select(i for i in range(len(self.header)) if i not in columns)
+
     def joined_labels(
         self, columns: Sequence[int], required: str | None = None
     ) -> tuple[np.ndarray, list[tuple[str, ...]]]:
@@ -163,7 +166,7 @@ class Table:
         origins = []
         for origin, own in zip(self.origins, np.split(keep, self.file_ends()), strict=False):
             lines = origin.lines if own.all() else np.asarray(origin.lines)[own]
-            origins.append(replace(origin, lines=lines, is_open=origin.is_open and own[-1:].all()))
+            origins.append(replace(origin, lines=lines, is_open=origin.is_open and all(own[-1:])))
         return replace(self, data=self.data.filter(keep), origins=origins)
 
     def with_column(self, name: str, per_file: list[str]) -> "Table":

@@ -52,7 +52,8 @@ class TextFile:
 
     def read(self, advance: Callable[[int], object]) -> Table:
         """The rows below the header; ``advance`` is told of the bytes as they are read."""
-        parts, start, block = [], len(self.top) + 1, b""
+        start, block = len(self.top) + 1, b""
+        parts: list[pa.Table] = []
         skipped: list[int] = []
         for block in self._blocks():
             parts.append(self._parse_leniently(block, start + sum(map(len, parts)), skipped))
