@@ -36,7 +36,7 @@ def test_each_fault_is_one_row_and_clean_counts_give_none(step, scale):
     clean = find_episodes(dataset(table * scale))
     assert clean.empty and list(clean) == ["edge", "channel", "kind", "start", "end"]
     table.loc["2024-03-06 09:00":"2024-03-06 11:55", "007"] = 0
-    table.loc["2024-03-06 10:00":"2024-03-06 10:05", "007"] = np.nan if step == "5min" else 0
+    table.loc["2024-03-06 10:00":"2024-03-06 10:05", "007"] = np.nan  # a short gap changes nothing
     table.loc["2024-03-08 06:00":"2024-03-08 11:55", "=A1"] = 177
     table.loc["2024-03-09 03:00", "Łódź"] = 65535
     table.loc["2024-03-12 12:00":"2024-03-12 23:55", "quiet"] = np.nan

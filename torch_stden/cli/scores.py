@@ -27,6 +27,7 @@ def print_metrics(metrics: dict[str, Any]) -> None:
         )
     if metrics.get("uncounted"):
         print(f"\n{describe(metrics['uncounted'])}", end="")
+        print("A forecast for an edge without a counter has this error on top of its own.")
     if metrics.get("gradient_share") is not None:
         print(
             f"Gradient share: {metrics['gradient_share']:.1%} of this flow is a difference of node "

@@ -59,7 +59,8 @@ class Readings:
         self.values, self.usual, self.wild, self.step = values, usual, wild, step
         self.hour, self.present = shortest_fault(step), ~np.isnan(values)
         gaps = Runs.of(~self.present & ~wild)
-        self.silent = gaps.where(gaps.stop - gaps.start >= self.hour)
+        # One lost reading is no outage, unless it stands for a day.
+        self.silent = gaps.where(gaps.stop - gaps.start >= max(self.hour, 2 * (step < DAY)))
         # A short gap does not end a run of equal readings.
         kept = self.present | wild | self.silent.mask(values.shape)
         latest = np.maximum.accumulate(kept * np.arange(values.shape[1], dtype=np.int32), 1)

@@ -35,7 +35,7 @@ class Marks(NamedTuple):
         width = np.where(counted, 1.3 * mark_size(counted.sum()), others)
         lengths, extent = drawing.lengths, drawing.extent
         shortest = 0.02 * extent if counted.mean() < 0.25 else 0
-        lines = drawing.lines(1.8 * width * ~(sensors & counted) * extent / _MAP_POINTS)
+        lines = drawing.lines(2.4 * width * ~(sensors & counted) * extent / _MAP_POINTS)
         dotted = counted & (lengths <= (np.inf if sensors else shortest))
         return cls(lines, width, (lengths > 0) & ~dotted, dotted)
 

@@ -101,7 +101,7 @@ def _draw_edges(
     below, above = order[~counted[order]], order[counted[order]]
     draw(below, colors[below])
     if len(below):
-        draw(above, ACTUAL, extra=marks.width.max())
+        draw(above, ACTUAL, extra=0.7 * marks.width.max())
     draw(above, colors[above])
     ax.autoscale_view()
 
@@ -112,7 +112,7 @@ def _draw_arrows(ax: Axes, marks: Marks, roomy: np.ndarray, colors: np.ndarray) 
         size = mark_size(len(roomy))
         shape: dict[str, Any] = {"headwidth": 4, "headlength": 5, "headaxislength": 4.5}
         inches: dict[str, Any] = {"units": "inches", "width": 0.025 * size, "scale": 8 / size}
-        ax.quiver(*arrows.T, color=colors[roomy], pivot="mid", zorder=1.5, **shape, **inches)
+        ax.quiver(*arrows.T, color=colors[roomy], pivot="mid", zorder=2.5, **shape, **inches)
 
 
 def _draw_dots(ax: Axes, marks: Marks, edges: np.ndarray, colors: np.ndarray) -> None:

@@ -36,7 +36,9 @@ def plot_horizon_error(
     draw("STDEN", metrics[part], color=MODEL, lw=2.2, ms=4, zorder=3)
     for (name, scores), color in zip(metrics["baselines"].items(), cycle(OTHERS)):
         draw(name.replace("_", " "), scores, color=color, lw=1.2, ms=2.5, ls="--")
-    ax.set_ylim(0, 1.08 * ax.get_ylim()[1])
+    # A hopeless baseline may leave the plot, rather than squeeze the others together.
+    ours = np.fmax.reduce(np.array(metrics[part]["horizon"][metric], dtype=float))
+    ax.set_ylim(0, min(1.08 * ax.get_ylim()[1], 3 * ours if ours > 0 else np.inf))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if metric == "mape":
         ax.yaxis.set_major_formatter(PercentFormatter(1))
@@ -64,5 +66,5 @@ def plot_training(history: pd.DataFrame, ax: Axes | None = None) -> Axes:
     loss = history["train_loss"]
     lines += twin.plot(epoch, loss, "o--", color=OTHERS[0], lw=1.2, ms=2.5, label="training loss")
     twin.margins(y=0.2)  # or both curves would start and end at the same points
-    legend(ax, {str(line.get_label()): line for line in lines})
+    legend(ax, {str(line.get_label()): line for line in lines}, columns=1)
     return ax

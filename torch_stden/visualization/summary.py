@@ -39,7 +39,8 @@ def overview(
     )
     grid = figure.add_gridspec(1, 2, width_ratios=[6, 7])
     left, right = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
-    panels = right.subplot_mosaic([["forecast", "forecast"], ["horizon", "training"]])
+    places: Any = [["forecast", "forecast"], ["horizon", "training"]]
+    panels = right.subplot_mosaic(places, width_ratios=[3, 2])
     channel = plot_forecast(frame, panels["forecast"], edge=edge, channel=channel).get_ylabel()
     values = {"flow": flow, "observed": observed, "counted": counted, "potential": potential}
     plot_network(network, left.subplots(), **values, channel=channel, title=map_title)
