@@ -13,6 +13,7 @@ from torch_stden.estimation import FlowEstimator, estimate_flows
 from torch_stden.estimation.baselines import harmonic_interpolation, least_divergence
 from torch_stden.estimation.links import Links
 from torch_stden.estimation.readings import twin_groups
+from torch_stden.estimation.trials import Trials
 from torch_stden.forecasting.uncounted import AllEdges
 
 
@@ -83,6 +84,16 @@ def test_equal_values_are_twins_only_side_by_side_and_equal_series_anywhere():
     assert twin_groups(np.array([[5.0, 5, 7, 5]]), adjacent).tolist() == [0, 0, 1, 2]
     series = np.arange(8.0)[:, None] * [1, 2, 3, 1]
     assert twin_groups(series, adjacent).tolist() == [0, 1, 2, 0]
+
+
+def test_trials_hide_both_directions_where_whole_streets_are_uncounted(city):
+    links = Links(city[0].network)
+    streets = links.count // 2
+    known = np.arange(links.count) % streets >= 10
+    group = np.where(known, known.cumsum() - 1, 0)
+    trials = Trials.draw(links, np.where(known, 1.0, np.nan), group, np.random.default_rng(0))
+    np.testing.assert_array_equal(trials.scored[:streets], trials.scored[streets:])
+    assert (trials.scored.sum(1) == known).all()
 
 
 def test_faults_are_kept_but_not_spread_and_gaps_are_filled(city):
@@ -173,6 +184,12 @@ def test_forecasts_spread_as_counts_do_and_survive_saving(city):
     torch.testing.assert_close(upper[:, fitted.counted], given[3][:, fitted.counted])
     assert (lower < 0.8 * median)[:, hidden].all()
     assert (fitted(*given, 0.5)[3] < upper)[:, hidden].all()
+    dead = torch.zeros_like(counts, dtype=torch.bool)
+    dead[:, counts.nan_to_num().sum((0, 2, 3)).argmax()] = True
+    with_zeros, with_gap = (
+        fitted(*(p.masked_fill(dead, v) for p in given), 0.9) for v in (0, np.nan)
+    )
+    torch.testing.assert_close(with_zeros[0][:, hidden], with_gap[0][:, hidden])
     totals = fitted(*(part.sum(2, keepdim=True) for part in given), 0.9)[0]
     torch.testing.assert_close(totals, median.sum(2, keepdim=True))
 

@@ -16,6 +16,7 @@ from .spread import Spread, fit_weights
 from .trials import FOLDS, Trials
 
 MOST_STEPS, FEWEST_STEPS, SAMPLE_VALUES = 256, 24, 2_000_000
+FLOOR = 0.6  # of the low end of a counter's usual share
 
 
 @dataclass(eq=False)
@@ -32,6 +33,7 @@ class ChannelModel:
         width: For :func:`error_scale`, ``[E]``; NaN where no counter is connected.
         noise: Likewise.
         quantiles: Of the errors on hidden counters, in units of their scale.
+        floor: Each counter's least plausible flow, ``[E]``, as a share of :meth:`expected`.
     """
 
     links: Links
@@ -43,17 +45,19 @@ class ChannelModel:
     width: np.ndarray
     noise: float
     quantiles: np.ndarray
+    floor: np.ndarray
 
     @cached_property
     def spread(self) -> Spread:
         return Spread(self.links, self.known, self.size, self.signed)
 
+    def expected(self, flow: np.ndarray) -> np.ndarray:
+        """Each link's mean times the counters' overall level in ``flow``, ``[E, K]``."""
+        return _expected(self.size, np.where(self.known[:, None], flow, np.nan))
+
     def complete(self, flow: np.ndarray) -> np.ndarray:
-        """Replaces NaN in ``flow``, ``[E, K]``, by the link's mean times the counters' level."""
-        given, size = self.known[:, None] & ~np.isnan(flow), self.size[:, None]
-        with np.errstate(invalid="ignore", divide="ignore"):
-            level = np.sum(flow, 0, where=given) / (size * given).sum(0)
-        return np.where(given, flow, size * level)
+        """Replaces the NaN in ``flow`` by what is expected."""
+        return np.where(np.isnan(flow), self.expected(flow), flow)
 
     def estimate(self, flow: np.ndarray) -> np.ndarray:
         """All links' flows from ``flow``, ``[E, K]``, which is read at the known links."""
@@ -126,7 +130,13 @@ def learn_channel(
     methods = {"wape": estimate, "harmonic_wape": harmonic, "least_divergence_wape": divergence}
     total = abs(truth).sum() + 1e-30
     scores = {k: float(abs(v.clip(lowest) - truth).sum() / total) for k, v in methods.items()}
-    weights = np.mean(halves, 0)
-    return ChannelModel(
-        links, known, signed, unit, size[:, -1], weights, width, noise, quantiles
-    ), scores
+    floor = np.zeros(links.count)
+    share = flow[known] / (_expected(size[known, -1], abs(flow[known])) + 1e-30)
+    floor[known] = FLOOR * np.quantile(share, 0.02, axis=1)
+    learned = size[:, -1], np.mean(halves, 0), width, noise, quantiles, floor
+    return ChannelModel(links, known, signed, unit, *learned), scores
+
+
+def _expected(size: np.ndarray, flow: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):  # a step without any flow
+        return np.outer(size, np.nansum(flow, 0) / (size @ ~np.isnan(flow)))

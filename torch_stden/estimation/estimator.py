@@ -124,7 +124,8 @@ class FlowEstimator:
         useful = 0
         if group.max() + 1 >= FEWEST_COUNTERS and (unit := float(np.nanmean(truth))) > 0:
             trials = Trials.draw(links, truth / unit, group, rng)
-            useful = len(np.unique(group[trials.scored.any(1)]))
+            scored = trials.scored.any(1)
+            useful = len(np.unique(group[scored])) * (len(np.unique(trials.team[scored])) > 1)
         if useful < FEWEST_COUNTERS:
             if wanted.any():
                 notice(
@@ -149,10 +150,8 @@ class FlowEstimator:
     def _spread(
         self, model: ChannelModel, usable: np.ndarray, flow: np.ndarray, tables: np.ndarray
     ) -> None:
-        chunk = max(VALUES_AT_ONCE // self.links.count, 1)
-        starts = range(0, len(flow), chunk)
-        for start in tqdm(starts, desc="Estimating", leave=False, disable=None, delay=1):
-            steps = slice(start, start + chunk)
+        blocks = step_blocks(self.links, len(flow))
+        for steps in tqdm(blocks, desc="Estimating", leave=False, disable=None, delay=1):
             given = np.full((self.links.count, len(flow[steps])), np.nan)
             given[usable] = flow[steps].T
             given = model.complete(given)
@@ -166,6 +165,12 @@ class FlowEstimator:
             raise InputError(
                 f"The estimator needs the graph it was fitted on, and its {list(self.models)}."
             )
+
+
+def step_blocks(links: Links, count: int) -> list[slice]:
+    """Slices of ``count`` steps, each small enough to solve for at once."""
+    size = max(VALUES_AT_ONCE // links.count, 1)
+    return [slice(start, start + size) for start in range(0, count, size)]
 
 
 def is_real(network: Network) -> np.ndarray:

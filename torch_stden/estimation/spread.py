@@ -41,7 +41,7 @@ class Spread:
     def terms(self, flow: np.ndarray) -> list[np.ndarray]:
         """Arrays like ``flow`` whose weighted sum is the estimate; see :func:`fit_weights`."""
         around, along = self.level(flow), self._means[0](flow) / self._usual[0]
-        overall = flow[self.known].sum(0) / self.size[self.known].sum()
+        overall = flow[self.known].sum(0) / (self.size[self.known].sum() + 1e-6)
         terms = [self.size * level for level in (around, along - around, overall - around)]
         level = (along + around) / 2
         prior = np.where(self.known[:, None], flow, 0 if self.signed else self.size * level)

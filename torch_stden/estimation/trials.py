@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 from .links import Links
 
@@ -33,7 +35,9 @@ class Trials:
         cls, links: Links, truth: np.ndarray, group: np.ndarray, rng: np.random.Generator
     ) -> "Trials":
         """Hides the counters of ``truth`` (``[E]``); those of one ``group`` go together."""
-        known, groups = ~np.isnan(truth), group.max() + 1
+        known = ~np.isnan(truth)
+        group = _with_reverses(links, known, group, rng)
+        groups = group.max() + 1
         rounds = int(np.clip(round(EXAMPLES / groups), 1, MOST_ROUNDS))
         folds = [rng.permutation(groups)[group] % FOLDS for _ in range(rounds)]
         hidden = [known & (fold == number) for fold in folds for number in range(FOLDS)]
@@ -46,3 +50,21 @@ class Trials:
     @property
     def truth(self) -> np.ndarray:
         return self.counts[:, -1]
+
+
+def _with_reverses(
+    links: Links, known: np.ndarray, group: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Joins some groups to their opposite direction, so that trials are as hard as the task.
+
+    Most counters count both ways. A hidden one would then have its reverse to go by, and an
+    uncounted street has not.
+    """
+    link, reverse = links.neighbours["reverse"].nonzero()
+    counted, helped = known[link], known[reverse]
+    if counted.all() or not (counted & helped).any():
+        return group
+    keep = helped[~counted].mean() / (helped[counted].mean() * (1 - 1 / FOLDS))
+    joined = counted & helped & (link < reverse) & (rng.random(len(link)) > keep)
+    pairs = np.ones(joined.sum()), (group[link[joined]], group[reverse[joined]])
+    return connected_components(csr_array(pairs, (group.max() + 1,) * 2), directed=False)[1][group]

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..data import FlowDataset, Network
 from ..estimation import FlowEstimator
 from ..estimation.channel import ChannelModel
-from ..estimation.estimator import is_real
+from ..estimation.estimator import is_real, step_blocks
 
 
 class AllEdges:
@@ -54,15 +54,16 @@ class AllEdges:
         """
         given = torch.stack([median, mean, lower, upper]).permute(4, 0, 2, 1, 3).numpy(force=True)
         batch, horizon = given.shape[3:]
-        out = np.full((len(given), 4, self.estimator.links.count, batch * horizon), np.nan)
+        links, count = self.estimator.links, batch * horizon
+        out = np.full((len(given), 4, links.count, count), np.nan, given.dtype)
         for channel, model in enumerate(self.estimator.models.values()):
-            read = self.read[:, channel].numpy()
+            read, forecasts = self.read[:, channel].numpy(), out[channel]
             edges, kept = self.observed.numpy()[read], given[channel][:, read]
-            kept = kept.reshape(4, len(edges), batch * horizon)
+            forecasts[:, edges] = kept = kept.reshape(4, len(edges), count)
             if model is not None:
-                out[channel][:, edges] = kept
-                out[channel] = _spread(model, *map(model.complete, out[channel]), level)
-            out[channel][:, edges] = kept
+                for steps in step_blocks(links, count):
+                    forecasts[..., steps] = _spread(model, forecasts[..., steps], level)
+                forecasts[:, edges] = kept
         tables = torch.from_numpy(out).to(median).unflatten(3, (batch, horizon))
         median, mean, lower, upper = tables.permute(1, 3, 2, 4, 0)
         return median, mean, lower, upper
@@ -77,15 +78,12 @@ class AllEdges:
         return cls(estimator, state["observed"], state["read"])
 
 
-def _spread(
-    model: ChannelModel,
-    median: np.ndarray,
-    mean: np.ndarray,
-    lower: np.ndarray,
-    upper: np.ndarray,
-    level: float,
-) -> np.ndarray:
-    """The errors of estimating and of forecasting are taken as independent."""
+def _spread(model: ChannelModel, forecasts: np.ndarray, level: float) -> np.ndarray:
+    """Completes ``[4, E, K]``. The errors of estimating and of forecasting count as independent."""
+    if not model.signed:  # the forecast of a counter that has died must not empty its neighbours
+        collapsed = forecasts[1] < model.floor[:, None] * model.expected(forecasts[1])
+        forecasts = np.where(collapsed, np.nan, forecasts)
+    median, mean, lower, upper = map(model.complete, forecasts)
     estimate = model.estimate(median)
     below, above = (
         np.hypot(margin, model.spread.size * model.spread.level(abs(end - median)))
