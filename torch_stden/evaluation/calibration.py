@@ -1,5 +1,6 @@
 """From a model's median and widths to intervals at any level, a mean, and totals."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from ..ops.interpolation import interpolation_weights
 DEFAULT_LEVEL = 0.9
 LEVELS = np.array([0.2, 0.4, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.998])
 _FEWEST_VALUES, _MOST_GROUPS = 2000, 12  # steps ahead are calibrated in groups
+_HOURLY_RANGE = 0.02, 3
 
 
 class Outlook(NamedTuple):
@@ -23,12 +25,14 @@ class Outlook(NamedTuple):
         median: The forecast, clipped at the least possible value.
         below, above: The widths of its interval, up to a factor.
         pull: The profile less the median, as far as the widths reach.
+        hour: Each step's hour of the day, ``[B, H]``.
     """
 
     median: Tensor
     below: Tensor
     above: Tensor
     pull: Tensor
+    hour: Tensor
 
 
 Sample = tuple[Outlook, Tensor]  # and the targets
@@ -40,6 +44,7 @@ class Calibration:
 
     Args:
         stretch: Factors on the widths below and above, ``[LEVELS, 2, H, F]``.
+        by_hour: Further factors on them for each hour of the day, ``[2, 24, F]``.
         skew: The multiples of ``below``, ``above`` and ``pull`` that lead from the median to the
             mean, ``[3, F]``.
         correlation: Of each series' errors within a horizon, ``[M, F]``.
@@ -49,6 +54,7 @@ class Calibration:
     """
 
     stretch: Tensor
+    by_hour: Tensor
     skew: Tensor
     correlation: Tensor
     total_stretch: Tensor
@@ -61,35 +67,50 @@ class Calibration:
         ones = torch.ones_like(stretch)
         channels = stretch.size(2)
         skew, correlation = torch.zeros(3, channels), torch.ones(series, channels)
-        return cls(shape * stretch, skew, correlation, shape * ones, ones[0])
+        return cls(
+            shape * stretch, torch.ones(2, 24, channels), skew, correlation, shape * ones, ones[0]
+        )
 
     @classmethod
     def fit(cls, val: Sample, train: Sample, floor: Tensor) -> "Calibration":
         """The intervals of single steps come from ``val`` alone.
 
         A few days of validation hold too few totals, and too few events on an empty road, so the
-        totals and the mean also learn from ``train``, each part in its own intervals.
+        hours, the totals and the mean also learn from ``train``, each part in its own intervals.
         """
         _, series, horizon, channels = val[1].shape
         blank = cls.normal(torch.ones(2, horizon, channels), series)
-        skew = _fit_skew([val, train])
-        parts = [replace(blank, stretch=_fit_stretch(*part), skew=skew) for part in (val, train)]
+        samples = val, train
+        parts = [replace(blank, stretch=_fit_stretch(*blank._scores(*part))) for part in samples]
+        scores = [part._scores(*sample) for part, sample in zip(parts, samples, strict=True)]
+        by_hour = _fit_hours(
+            *map(torch.cat, zip(*scores, strict=True)), torch.cat([val[0].hour, train[0].hour])
+        )
+        blank = replace(blank, by_hour=by_hour, skew=_fit_skew(samples))
+        parts = [replace(blank, stretch=_fit_stretch(*blank._scores(*part))) for part in samples]
         pooled = [
             torch.stack([part.mean(outlook, floor), outlook.median, part.width(outlook), target])
-            for part, (outlook, target) in zip(parts, (val, train), strict=True)
+            for part, (outlook, target) in zip(parts, samples, strict=True)
         ]
-        return replace(parts[0], **_fit_totals(*torch.cat(pooled, 1)))
+        return replace(parts[0], **_fit_totals(*torch.cat(pooled, 1), len(val[1])))
 
     def mean(self, outlook: Outlook, floor: Tensor) -> Tensor:
-        return (outlook.median + sum(map(torch.mul, self.skew, outlook[1:]))).maximum(floor)
+        return (outlook.median + sum(map(torch.mul, self.skew, outlook[1:4]))).maximum(floor)
 
     def widths(self, outlook: Outlook, level: float) -> tuple[Tensor, Tensor]:
         """The distances from the median down and up to the ends of the interval."""
-        below, above = _at_level(self.stretch, level)
+        below, above = (_at_level(self.stretch, level)[:, None] * self.by_hour[:, outlook.hour])[
+            :, :, None
+        ]
         return below * outlook.below, above * outlook.above
 
     def width(self, outlook: Outlook) -> Tensor:
         return torch.lerp(*self.widths(outlook, DEFAULT_LEVEL), 0.5)
+
+    def _scores(self, outlook: Outlook, target: Tensor) -> tuple[Tensor, Tensor]:
+        """How far the targets lie below and above the median, in widths."""
+        error, (below, above) = target - outlook.median, self.widths(outlook, DEFAULT_LEVEL)
+        return -error / below, error / above
 
     def totals(
         self, outlook: Outlook, floor: Tensor, periods: Tensor, level: float
@@ -139,10 +160,9 @@ def _tails(below: Tensor, above: Tensor) -> Tensor:
     return torch.from_numpy(found.clip(0, 1e6)).float().movedim(2, 0)
 
 
-def _fit_stretch(outlook: Outlook, target: Tensor) -> Tensor:
-    error, horizon = target - outlook.median, target.size(2)
-    below, above = -error / outlook.below, error / outlook.above
-    groups = int(np.clip((error == error).sum() // _FEWEST_VALUES, 1, min(horizon, _MOST_GROUPS)))
+def _fit_stretch(below: Tensor, above: Tensor) -> Tensor:
+    horizon = below.size(2)
+    groups = int(np.clip((below == below).sum() // _FEWEST_VALUES, 1, min(horizon, _MOST_GROUPS)))
     tables = [
         _tails(low, high).unsqueeze(2).expand(-1, -1, low.size(2), -1)
         for low, high in zip(
@@ -152,11 +172,21 @@ def _fit_stretch(outlook: Outlook, target: Tensor) -> Tensor:
     return torch.cat(tables, 2)
 
 
-def _fit_skew(samples: list[Sample]) -> Tensor:
+def _fit_hours(below: Tensor, above: Tensor, hour: Tensor) -> Tensor:
+    factors = []
+    for chosen in hour == torch.arange(24)[:, None, None]:
+        low, high = (scores.transpose(1, 2)[chosen] for scores in (below, above))
+        count = (low == low).sum((0, 1))
+        found = _at_level(_tails(low, high), DEFAULT_LEVEL).clamp(*_HOURLY_RANGE)
+        factors.append(found ** (count / (count + _FEWEST_VALUES / 4)))
+    return torch.stack(factors, 1)
+
+
+def _fit_skew(samples: Sequence[Sample]) -> Tensor:
     """Least squares, weighted so that the means add up to the targets."""
     normal = torch.zeros(samples[0][1].size(3), 3, 4, dtype=torch.float64)
     for outlook, target in samples:
-        columns = torch.stack([*outlook[1:], target - outlook.median])
+        columns = torch.stack([*outlook[1:4], target - outlook.median])
         columns = columns * (outlook.below + outlook.above).rsqrt()
         columns = (
             columns.where(columns.sum(0).isfinite(), 0).flatten(1, 3).permute(2, 0, 1).double()
@@ -165,7 +195,10 @@ def _fit_skew(samples: list[Sample]) -> Tensor:
     return (torch.linalg.pinv(normal[..., :3], rtol=1e-5) @ normal[..., 3:])[..., 0].T.float()
 
 
-def _fit_totals(mean: Tensor, median: Tensor, width: Tensor, target: Tensor) -> dict[str, Tensor]:
+def _fit_totals(
+    mean: Tensor, median: Tensor, width: Tensor, target: Tensor, unseen: int
+) -> dict[str, Tensor]:
+    """The first ``unseen`` windows are those of validation; the others may only widen a total."""
     horizon = target.size(2)
     score = ((target - mean) / width).nan_to_num().clamp(-2, 2)
     own = score.square().sum((0, 2))
@@ -185,7 +218,7 @@ def _fit_totals(mean: Tensor, median: Tensor, width: Tensor, target: Tensor) -> 
         ]
         leans.append(choices[torch.stack(errors).argmin(0)])
         error = (targets - means.lerp(medians, leans[-1])) / joint
-        tables.append(_tails(-error, error))
+        tables.append(_tails(-error, error).maximum(_tails(-error[:unseen], error[:unseen])))
     between = interpolation_weights(np.log(np.arange(1, horizon + 1)), np.log(sizes), mean)
     return {
         "correlation": correlation,

@@ -64,18 +64,26 @@ class Predictor:
         model: Works in scaled units.
         scaler: Converts to and from them.
         floor: The least possible value of each target, ``[F]``.
+        step_seconds: The length of a step, if the data has timestamps.
         calibration: Set by :meth:`calibrate`; until then, there is only :meth:`outlook`.
     """
 
     model: Module
     scaler: Scaler
     floor: Tensor
+    step_seconds: int = 0
     calibration: Any = None
     move: DeviceMover = field(default_factory=DeviceMover)
 
-    def __post_init__(self) -> None:
-        if getattr(self.model, "adaptive", False):  # its forecast is the same in any units
-            self.scaler = self.scaler.uncentred()
+    @classmethod
+    def of(
+        cls, model: Module, dataset: FlowDataset, floor: Tensor, calibration: Any = None
+    ) -> "Predictor":
+        step = 0 if dataset.calendar is None else dataset.calendar.step_seconds
+        # An adaptive model's forecast is the same in any units.
+        is_adaptive = getattr(model, "adaptive", False)
+        scaler = dataset.scaler.uncentred() if is_adaptive else dataset.scaler
+        return cls(model, scaler, floor, step, calibration)
 
     def __call__(
         self, batch: Data, level: float = DEFAULT_LEVEL, periods: Tensor | None = None
@@ -116,7 +124,13 @@ class Predictor:
             below = above = spread.fmax(scale / 2)
         else:
             below, above = (widths.float().cpu() * std).maximum(scale / 1000)
-        return Outlook(median, below, above, (usual - median).clamp(-below, above))
+        hour = torch.zeros(len(median), horizon, dtype=torch.long)
+        if "timestamp" in batch:
+            seconds = batch.timestamp.cpu()[:, None] + self.step_seconds * torch.arange(
+                1, horizon + 1
+            )
+            hour = seconds // 3600 % 24
+        return Outlook(median, below, above, (usual - median).clamp(-below, above), hour)
 
     def batches(
         self, dataset: FlowDataset, windows: Sequence[int], batch_size: int | None = None

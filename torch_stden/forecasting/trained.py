@@ -76,8 +76,8 @@ class Trained:
         load_weights(model, tensors["weights"])
         data = restore_data(run.settings["data"], tensors, run.flow)
         calibration, all_edges = Calibration(**tensors["calibration"]), tensors["all_edges"]
-        predictor = Predictor(
-            model.to(device).eval(), data.dataset.scaler, tensors["floor"], calibration
+        predictor = Predictor.of(
+            model.to(device).eval(), data.dataset, tensors["floor"], calibration
         )
         all_edges = all_edges and AllEdges.from_state_dict(all_edges, data.dataset.network)
         return cls(predictor, data, all_edges, training, run.history, run.metrics)

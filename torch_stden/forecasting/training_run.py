@@ -79,7 +79,7 @@ class TrainingRun:
             notices.name_unread_series(dataset)
         # Before training, so that a network which cannot be estimated is refused at once.
         all_edges = AllEdges.fit(dataset, self.seed) if self.all_edges else None
-        predictor = Predictor(model, dataset.scaler, lowest_values(dataset))
+        predictor = Predictor.of(model, dataset, lowest_values(dataset))
         module = fitting.ForecastModule(
             predictor,
             dataset,

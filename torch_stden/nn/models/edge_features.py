@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import Data
 
-from ...ops.missing import fill_from_neighbours, zero_filled
+from ...ops.missing import fill_from_neighbours
 from .validation import require
 
 DEVIATION_SCALE = 3  # deviations from the profile are about a third of standardised flows
@@ -79,7 +79,7 @@ class EdgeFeatures:
         deviation = _read(data, "edge_flow", history) - profile[:, :history]
         deviation, observed = fill_from_neighbours(deviation.contiguous())
         context = _read(data, "edge_context", self.context_dim, span).contiguous()
-        context, known = (zero_filled if self.adaptive else fill_from_neighbours)(context)
+        context, known = fill_from_neighbours(context)
         trend = _read(data, "edge_trend", 1).nan_to_num()
         unit, usual = torch.full_like(trend, 1 / DEVIATION_SCALE), profile
         summaries, shapes, spread = [], [profile[:, history:]], None
