@@ -66,6 +66,11 @@ def test_the_interval_is_named_by_its_columns(ax, backtest):
     assert ax.collections[0].get_label() == "95% interval"
 
 
+def test_a_wild_reading_does_not_flatten_the_curve(ax, backtest):
+    plot_forecast(backtest.assign(actual=backtest.actual.replace(132, 65535)), ax)
+    assert ax.get_ylim() == (0, 5 * 133)
+
+
 def test_edge_and_step_can_be_chosen(ax, backtest):
     plot_forecast(backtest.rename(columns={"edge": "sensor"}), ax, edge="007", step=1)
     assert curves(ax)["forecast"] == [10, 11, 12, 13]
@@ -146,6 +151,7 @@ def test_a_few_counters_stand_out_among_thousands_of_links(ax):
     others, _, counted, dots = ax.collections
     assert (len(counted.get_segments()), len(dots.get_offsets())) == (1, 59)  # one link is long
     assert min(counted.get_linewidths()) > 3 * max(others.get_linewidths())
+    assert others.get_colors()[-1, 3] < 0.5 < counted.get_colors()[0, 3]
     names = [text.get_text() for text in ax.get_legend().get_texts()]
     assert names == ["counted (60)", "estimated (1,940)", "no value (1,000)"]
 

@@ -32,7 +32,8 @@ class FitProgress(ProgressBar):
             self._bar.close()
         self._bar = None
 
-    on_exception = on_train_end
+    def on_exception(self, *_: Any) -> None:
+        self.on_train_end()
 
 
 class ExitOnSigterm(Callback):

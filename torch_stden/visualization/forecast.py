@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
@@ -82,6 +83,9 @@ def plot_forecast(
         ax.xaxis.set_major_locator(locator)
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, tz=time.dt.tz))
     ax.margins(x=0.01)
+    if 0 < 5 * (peak := frame["forecast"].abs().max()) < np.abs(ax.get_ylim()).max():
+        # A wild reading may leave the plot, rather than flatten it.
+        ax.set_ylim(*np.clip(ax.get_ylim(), -5 * peak * (frame["forecast"].min() < 0), 5 * peak))
     label(ax, title, "" if dated else "step", str(channel))
     legend(ax)
     return ax

@@ -21,12 +21,14 @@ class Marks(NamedTuple):
         width: Its width in points, for a flow of zero; the largest flow trebles it.
         visible: Whether it gets a line.
         dotted: Whether it gets a dot instead: a sensor, or a counted edge that would be overlooked.
+        opacity: Below 1 for the other edges, where only a few are counted.
     """
 
     lines: list[np.ndarray]
     width: np.ndarray
     visible: np.ndarray
     dotted: np.ndarray
+    opacity: np.ndarray
 
     @classmethod
     def of(cls, drawing: Drawing, counted: np.ndarray, sensors: bool) -> "Marks":
@@ -34,10 +36,12 @@ class Marks(NamedTuple):
         others = max(mark_size(len(counted)) * (0.7 if counted.any() else 1), 0.4)
         width = np.where(counted, 1.3 * mark_size(counted.sum()), others)
         lengths, extent = drawing.lengths, drawing.extent
-        shortest = 0.02 * extent if counted.mean() < 0.25 else 0
+        are_few = 0 < counted.mean() < 0.25
+        shortest = 0.02 * extent if are_few else 0
         lines = drawing.lines(2.4 * width * ~(sensors & counted) * extent / _MAP_POINTS)
         dotted = counted & (lengths <= (np.inf if sensors else shortest))
-        return cls(lines, width, (lengths > 0) & ~dotted, dotted)
+        opacity = np.where(are_few & ~counted, 0.45, 1)
+        return cls(lines, width, (lengths > 0) & ~dotted, dotted, opacity)
 
 
 def mark_size(count: int) -> float:

@@ -67,6 +67,7 @@ def plot_network(
     ax.set_aspect("equal", adjustable="datalim")
     marks, scale = Marks.of(drawing, is_counted, network.sensors), flow_scale(values)
     colors = np.asarray(FLOW_COLORS.with_extremes(bad=MUTED)(scale.norm(values)))
+    colors[:, 3] = np.where(np.isnan(values), 1, marks.opacity)
     bold = boldness(values, scale)
     order = np.lexsort((bold, np.isfinite(values)))  # the larger a flow, the higher it lies
     _draw_edges(ax, marks, order, colors, marks.width * bold, is_counted)

@@ -42,6 +42,7 @@ def report_map(network: Network, snapshot: Snapshot) -> dict[str, Any]:
             "id": network.edge_id[edge],
             "counted": counted[edge],
             "width": round(4 * marks.width[edge], 1),
+            "opacity": marks.opacity[edge],
             "line": place(marks.lines[edge]),
             "dot": place(middle(marks.lines[edge])[0]).split() if marks.dotted[edge] else None,
         }
