@@ -47,9 +47,10 @@ def test_parallel_edges_add_up():
 
 
 def test_a_static_batch_of_observed_rows_moves_too(model):
-    batch = StaticBatch(edge_index=torch.tensor(RING), num_nodes=3)
+    batch = StaticBatch(edge_index=torch.tensor(RING), num_nodes=4, timestamp=torch.arange(3))
     batch.edge_flow, batch.edge_observed = torch.randn(3, 2, 12, 1), torch.tensor([1, 0, 1]) > 0
     assert_close(model(batch.coalesce()), model(batch).flip(1))
+    assert batch.coalesce().timestamp.tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize(

@@ -75,3 +75,14 @@ def test_a_zero_degree_gives_zero_and_finite_gradients(dense):
     out = conv(x, edge_index, weight.requires_grad_())
     assert_close(out, dense(edge_index, weight, 3).conv(conv.lin, x))
     assert torch.autograd.grad(out.sum(), weight)[0].isfinite().all()
+
+
+@pytest.mark.parametrize("sizes", [(4, 64), (64, 4)])
+def test_a_large_conv_whose_output_is_edited_in_place(sizes, awkward_graph, dense):
+    edge_index, weight, nodes = graph = awkward_graph()
+    conv, x = DiffusionConv(*sizes), torch.randn(500, nodes, sizes[0], requires_grad=True)
+    out, grad = conv(x, edge_index, weight).mul_(2), torch.randn(500, nodes, sizes[1])
+    actual = out, *torch.autograd.grad(out, [x, *conv.parameters()], grad)
+    out = 2 * dense(*graph).conv(conv.double().lin, x.double())
+    expected = out, *torch.autograd.grad(out, [x, *conv.parameters()], grad.double())
+    assert_close(actual, expected, atol=2e-3, rtol=1e-4, check_dtype=False)

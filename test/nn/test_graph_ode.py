@@ -6,7 +6,7 @@ from torch.testing import assert_close
 from torch_geometric.nn import GATConv, GCNConv, RGCNConv
 
 from torch_stden.nn import DiffusionConv, GraphODE, ODEFunc, SolverError
-from torch_stden.utils import InputError
+from torch_stden.utils import GraphOperators, InputError, Supports
 
 NO_EDGES = torch.empty(2, 0, dtype=torch.long)
 
@@ -169,3 +169,19 @@ def test_torch_func_through_fixed_steps(awkward_graph):
     grads = torch.func.vmap(torch.func.grad(lambda one: ode(one, edge_index).cos().sum()))(x)
     out = ode(x.requires_grad_(), edge_index)
     assert_close(grads, torch.autograd.grad(out.cos().sum(), x)[0])
+
+
+def test_a_wrapped_function_gets_the_models_supports(awkward_graph):
+    class Wrapped(torch.nn.Module):
+        def __init__(self, inner):
+            super().__init__()
+            self.inner = inner
+
+        def forward(self, x, edge_index):
+            return self.inner(x, edge_index)
+
+    edge_index, _, nodes = awkward_graph()
+    walks, func, x = tuple(torch.rand(2, 16)), ODEFunc(2), torch.randn(nodes, 2)
+    graph = GraphOperators(edge_index, nodes, walk_weights=walks)
+    expected = x + func(x, Supports.both_ways(edge_index, *walks, nodes))
+    assert_close(GraphODE(Wrapped(func), "euler", step_size=1)(x, graph), expected)

@@ -30,14 +30,28 @@ def test_blockwise_mlp_equals_its_formula():
     assert gradgradcheck(tanh_mlp.tanh_mlp, inputs)
 
 
-@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
-def test_onednn_products_equal_their_formula(monkeypatch):
+@pytest.fixture
+def onednn(monkeypatch):
+    """Sends every product to oneDNN, whatever its size and this CPU."""
+    if not torch.backends.mkldnn.is_available():
+        pytest.skip("needs oneDNN")
     for name, value in (("_ONEDNN", True), ("_ONEDNN_MIN_PRODUCTS", 0), ("_VECTOR", 1)):
-        monkeypatch.setattr(dense, name, value)  # whatever this CPU is
+        monkeypatch.setattr(dense, name, value)
+
+
+def test_blocked_gru_on_onednn(onednn):
+    layer, x = torch.nn.GRU(2, 5), torch.randn(4, 7, 2)
+    states = gru.last_state(layer, x), layer(x)[1][0]
+    grads = [torch.autograd.grad(state.cos().sum(), layer.parameters()) for state in states]
+    torch.testing.assert_close(*grads)
+
+
+def test_onednn_products_equal_their_formula(onednn):
     x = torch.randn(2, 15, 8).transpose(0, 1).requires_grad_()
     weight, bias = torch.randn(4, 8, requires_grad=True), torch.randn(4, requires_grad=True)
     outputs, grad = (dense.linear(x, weight, bias), x @ weight.T + bias), torch.randn(15, 2, 4)
     results = [(out, *torch.autograd.grad(out, (x, weight, bias), grad)) for out in outputs]
     torch.testing.assert_close(*results)
+    assert outputs[0].grad_fn.name() == "_LinearBackward"
     direct = dense.weight_gradient(x.flatten(0, 1), grad.flatten(0, 1))
     torch.testing.assert_close(direct, results[1][2])

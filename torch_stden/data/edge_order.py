@@ -8,7 +8,7 @@ from torch_geometric.data import Data
 from torch_geometric.utils import scatter
 
 from ..errors import InputError
-from ..features.declared import EDGE_SERIES
+from ..features.declared import EDGE_SERIES, WINDOW_VALUES
 from ..ops.checks import may_read
 from ..ops.gradient import gradient_entries
 
@@ -48,7 +48,8 @@ def regrouped(data: Data, old: Tensor, new: Tensor) -> dict[str, Any]:
 
 
 def _per_edge(data: Data) -> list[str]:
-    return [key for key in data.edge_attrs() if key not in EDGE_SERIES]
+    others = {*EDGE_SERIES, *WINDOW_VALUES, "ptr"}  # PyG goes by the size, which may be chance
+    return [key for key in data.edge_attrs() if key not in others]
 
 
 def check_edge_order(data: Data) -> None:

@@ -13,24 +13,25 @@ from torch import Tensor
 from .checks import is_traced
 
 _PACKET = torch.complex128  # 16 bytes copy as one element
+_MIN_VALUES = 2**14  # in a narrow tensor
 
 
 def join_columns(parts: Sequence[Tensor], node_dim: int) -> Tensor:
-    if _packs(parts[-1], parts[-1].size(-1)):
+    if _packs(parts[-1], 1):
         return _Join.apply(node_dim, *parts)
     return torch.cat([part.movedim(-2, node_dim) for part in parts], -1).contiguous()
 
 
 def split_columns(wide: Tensor, count: int, node_dim: int) -> Sequence[Tensor]:
-    if _packs(wide, wide.size(-1) // count):
+    if _packs(wide, count):
         return _Split.apply(wide, count, node_dim)
-    parts = wide.movedim(node_dim, 0).tensor_split(count, -1)
+    parts = wide.movedim(node_dim, 0).split([wide.size(-1) // count] * count, -1)
     return [part.contiguous().movedim(0, -2) for part in parts]
 
 
-def _packs(x: Tensor, channels: int) -> bool:
-    whole = channels * x.element_size() % _PACKET.itemsize == 0
-    return not is_traced() and whole and x.is_cpu and x.numel() > 0
+def _packs(x: Tensor, count: int) -> bool:
+    whole = x.size(-1) // count * x.element_size() % _PACKET.itemsize == 0
+    return not is_traced() and whole and x.is_cpu and x.numel() >= count * _MIN_VALUES
 
 
 def _packed(x: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ import torch_geometric.typing
 from torch import Tensor
 from torch.utils.hooks import RemovableHandle
 from torch_geometric import EdgeIndex
-from torch_geometric.nn import MessagePassing
+from torch_geometric.nn import MessagePassing, SumAggregation
 from torch_geometric.nn.resolver import aggregation_resolver
 from torch_geometric.typing import OptTensor, torch_scatter
 from torch_geometric.utils import is_sparse, to_edge_index
@@ -96,7 +96,7 @@ class DiffusionLayer(MessagePassing):
         return bool(watched) or not self._sums_messages()
 
     def _sums_messages(self) -> bool:
-        return self.aggr in ("sum", "add") and self._inherits("message", "aggregate")
+        return type(self.aggr_module) is SumAggregation and self._inherits("message", "aggregate")
 
     def _inherits(self, *methods: str) -> bool:
         return all(
@@ -119,7 +119,8 @@ class DiffusionLayer(MessagePassing):
         dim_size: Optional[int] = None,  # noqa: UP045 (PyG cannot read `int | None`)
     ) -> Tensor:
         # PyG calls on torch-scatter for other reductions, but never for a sum.
-        if torch_geometric.typing.WITH_TORCH_SCATTER and self.aggr == "sum" and not is_traced():
+        sums = type(self.aggr_module) is SumAggregation
+        if torch_geometric.typing.WITH_TORCH_SCATTER and sums and not is_traced():
             return torch_scatter.scatter(inputs, index, self.node_dim, dim_size=dim_size)
         return super().aggregate(inputs, index, ptr, dim_size)
 

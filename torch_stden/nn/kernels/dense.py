@@ -14,7 +14,7 @@ from ...ops.checks import is_traced
 _ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(
     torch.ops.mkldnn, "_linear_pointwise"
 )
-_ONEDNN_MIN_PRODUCTS = 2**21
+_ONEDNN_MIN_PRODUCTS = 3 * 2**20
 _VECTOR = 16  # floats in a register
 _SHAPES_VARY = ContextVar("shapes_vary", default=False)
 

@@ -114,7 +114,8 @@ class ODEFunc(DiffusionLayer):
             hidden = linear(hidden, *layer.after_diffusion()).tanh().movedim(0, -2)
             hidden = expand(hidden, hops, self.K, 0)
         if self.is_linear:  # narrow first, then diffuse
-            hidden = tanh_mlp(hidden, *last.after_diffusion(), *self.out.before_diffusion())
+            weight, bias = last.after_diffusion()
+            hidden = tanh_mlp(hidden, weight, bias, *self.out.before_diffusion())
             rate = contract(hidden, hops, self.K, 0)
         else:
             rate = linear(hidden, *self.out.after_diffusion()).movedim(0, -2)
