@@ -6,12 +6,11 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import splu
 from torch import Tensor
 
 from ..errors import InputError
 from .checks import check_graph
-from .gradient import gradient_entries
+from .conservation import factorize, gradient_matrix
 
 SAMPLE_STEPS = 500
 SAMPLE_VALUES = 1_000_000
@@ -107,14 +106,12 @@ def _arrays(
 
 def _potential(flow: np.ndarray, edges: np.ndarray, num_nodes: int) -> np.ndarray:
     """Solve the normal equations ∇ᵀ∇ z = ∇ᵀ flow for complete rows of ``flow``."""
-    (node, edge), sign = map(Tensor.numpy, gradient_entries(torch.from_numpy(edges), torch.float64))
-    gradient = csr_array((sign, (edge, node)), (edges.shape[1], num_nodes))
+    gradient = gradient_matrix(edges, num_nodes)
     laplacian = gradient.T @ gradient
     _, component = connected_components(laplacian, directed=False)
     _, anchor, size = np.unique(component, return_index=True, return_counts=True)
     # Each component's potential is free up to a constant: hold one of its nodes at zero.
     grounded = laplacian + csr_array((np.ones(len(anchor)), (anchor, anchor)), laplacian.shape)
-    solver = splu(grounded.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
-    potential = solver.solve(gradient.T @ flow.T)
+    potential = factorize(grounded).solve(gradient.T @ flow.T)
     members = csr_array((1 / size[component], (component, np.arange(num_nodes))))
     return (potential - (members @ potential)[component]).T
