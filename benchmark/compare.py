@@ -30,6 +30,7 @@ DEVICES: dict[str, tuple[str, str, Any]] = {
     "fused-hop": ("nn.conv.diffusion_layer", "is_traced", lambda: True),
     "narrow-first": ("nn.conv.diffusion_layer", "DiffusionLayer.is_linear", False),
     "graph-cache": ("ops.cache", "is_traced", lambda: True),
+    "adjoint-recurrence": ("nn.conv.diffusion_layer", "DiffusionLayer.hooked_steps", {"fused"}),
     "packed-columns": ("ops.columns", "_packs", lambda *_: False),
     "onednn": ("nn.kernels.dense", "_ONEDNN", False),
     "blocked-gru": ("nn.kernels.gru", "is_traced", lambda: True),

@@ -100,6 +100,8 @@ def test_gradients_reach_the_weights(make, inputs):
     layer, (x, edge_index, weight) = make().double(), inputs
     leaves = x.double().requires_grad_(), weight.double().requires_grad_()
     assert torch.autograd.gradcheck(lambda x, w: layer(x, edge_index, w), leaves, fast_mode=True)
+    fixed = lambda x: layer(x, edge_index, weight.double())  # noqa: E731
+    assert torch.autograd.gradgradcheck(fixed, leaves[:1], fast_mode=True)
 
 
 def test_bfloat16(make, inputs, device):

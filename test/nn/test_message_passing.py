@@ -6,9 +6,10 @@ import pytest
 import torch
 import torch_geometric.typing
 from torch.testing import assert_close
-from torch_geometric.nn import SimpleConv
+from torch_geometric.nn import MessagePassing, SimpleConv
 
 from torch_stden.nn import DiffusionConv, ODEFunc
+from torch_stden.nn.conv.diffusion_layer import DiffusionLayer
 from torch_stden.utils import random_walk_weights
 
 ARGUMENTS = {DiffusionConv: (4, 2), ODEFunc: (4, 3)}
@@ -46,6 +47,21 @@ def by_formula(layer, x, edge_index, weight, hop):
     return -conv(layer.gate, x).sigmoid() * conv(layer.out, conv(layer.hidden[0], x).tanh()).tanh()
 
 
+def assert_follows_formula(layer, inputs, hop):
+    leaves = [inputs[0].requires_grad_(), *layer.parameters()]
+    outputs = layer(*inputs), by_formula(layer, *inputs, hop)
+    assert_close(*[(out, *torch.autograd.grad(out.cos().sum(), leaves)) for out in outputs])
+
+
+def test_a_default_pass_propagates_without_single_messages(cls, inputs, monkeypatch):
+    layer, calls = cls(*ARGUMENTS[cls]), []
+    original = cls.propagate
+    monkeypatch.setattr(cls, "propagate", lambda *a, **k: calls.append(1) or original(*a, **k))
+    monkeypatch.setattr(DiffusionLayer, "message", None)
+    assert_follows_formula(layer, inputs, SimpleConv())
+    assert len(calls) == (4 if cls is DiffusionConv else 8)
+
+
 def test_every_hop_is_a_fused_propagate(cls, inputs):
     layer, hops, fused = cls(*ARGUMENTS[cls]), [], []
     layer.register_propagate_forward_hook(lambda _, given, out: hops.append((given, out)))
@@ -62,7 +78,7 @@ def test_a_hook_can_change_the_weights(cls, inputs):
 
     layer = cls(*ARGUMENTS[cls])
     layer.register_propagate_forward_pre_hook(halve)
-    assert_close(layer(*inputs), by_formula(layer, *inputs, lambda *a: SimpleConv()(*a) / 2))
+    assert_follows_formula(layer, inputs, lambda *walk: SimpleConv()(*walk) / 2)
 
 
 @pytest.mark.parametrize("kind", ["message_forward", "aggregate_forward"])
@@ -79,7 +95,9 @@ def test_hooks_on_messages_run_until_removed(cls, inputs, kind, when):
     assert seen[-1] == "fused"
 
 
-@pytest.mark.parametrize("method", ["message", "aggregate", "update", "message_and_aggregate"])
+@pytest.mark.parametrize(
+    "method", ["message", "aggregate", "update", "message_and_aggregate", "propagate"]
+)
 def test_an_overridden_method_is_honoured(cls, inputs, method):
     class Overrides:
         def message(self, x_j, edge_weight):
@@ -87,6 +105,9 @@ def test_an_overridden_method_is_honoured(cls, inputs, method):
 
         def aggregate(self, inputs, index, dim_size):
             return cls.aggregate(self, inputs, index, dim_size=dim_size).tanh()
+
+        def propagate(self, edge_index, **given):
+            return MessagePassing.propagate(self, edge_index, **given).tanh()
 
         def update(self, inputs):
             return inputs.tanh()
@@ -101,7 +122,7 @@ def test_an_overridden_method_is_honoured(cls, inputs, method):
 
     layer = type(f"{cls.__name__}_{method}", (cls,), {method: getattr(Overrides, method)})
     layer = layer(*ARGUMENTS[cls])
-    assert_close(layer(*inputs), by_formula(layer, *inputs, hop))
+    assert_follows_formula(layer, inputs, hop)
 
 
 def test_other_aggregations(cls, inputs):

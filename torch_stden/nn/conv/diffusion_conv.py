@@ -5,7 +5,6 @@ from torch_geometric.typing import Adj, OptTensor
 
 from ...errors import InputError
 from ...ops.chebyshev import contract, expand
-from ...ops.columns import join_columns
 from ..kernels.dense import linear
 from .diffusion_layer import DiffusionLayer
 from .diffusion_linear import DiffusionLinear
@@ -65,8 +64,7 @@ class DiffusionConv(DiffusionLayer):
         self.lin.materialize(x.size(-1), self.out_channels)
         hops = self.hops(self.supports(x, edge_index, edge_weight))
         if self.out_channels < x.size(-1) and self.is_linear:  # diffuse the narrower side
-            out = contract(linear(x, *self.lin.before_diffusion()), hops, self.K)
-            return join_columns([out], -2)  # contiguous, and its gradient has the nodes outermost
+            return contract(linear(x, *self.lin.before_diffusion()), hops, self.K)
         return linear(expand(x, hops, self.K), *self.lin.after_diffusion())
 
     def __repr__(self) -> str:

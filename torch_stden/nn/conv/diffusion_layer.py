@@ -1,15 +1,11 @@
-import weakref
-from collections import OrderedDict
-from collections.abc import Callable
 from functools import partial
 from typing import Any, Final, Optional
 
 import torch
 import torch_geometric.typing
 from torch import Tensor
-from torch.utils.hooks import RemovableHandle
 from torch_geometric import EdgeIndex
-from torch_geometric.nn import MessagePassing, SumAggregation
+from torch_geometric.nn import SumAggregation
 from torch_geometric.nn.resolver import aggregation_resolver
 from torch_geometric.typing import OptTensor, torch_scatter
 from torch_geometric.utils import is_sparse, to_edge_index
@@ -21,9 +17,10 @@ from ...ops.checks import check_graph, is_traced
 from ...ops.sparse import spmm
 from ...ops.supports import Supports, Walk, random_walk_weights
 from .diffusion_linear import DiffusionLinear
+from .watched import WatchedMessagePassing
 
 
-class DiffusionLayer(MessagePassing):
+class DiffusionLayer(WatchedMessagePassing):
     """What ``DiffusionConv`` and ``ODEFunc`` share: from a graph in any form to its two hops.
 
     Each hop is a call of ``propagate``. That is one sparse product, unless something needs the
@@ -32,11 +29,6 @@ class DiffusionLayer(MessagePassing):
 
     SUPPORTS_FUSED_EDGE_INDEX: Final[bool] = True
 
-    def __init_subclass__(cls) -> None:
-        # Where PyG cannot read a subclass's source, it would keep the parent's generated method.
-        if "propagate" not in vars(cls):
-            cls.propagate = MessagePassing.propagate
-
     def __init__(self, cached: bool, aggr: Any = "sum", **kwargs: Any) -> None:
         # PyG generates `propagate` once per class, with a fused path only if the first layer sums.
         super().__init__("sum", node_dim=-2, **kwargs)
@@ -44,7 +36,6 @@ class DiffusionLayer(MessagePassing):
         self.aggr_module = aggregation_resolver(aggr, **kwargs.get("aggr_kwargs") or {})
         self.cached = cached
         self._cache: GraphCache[Supports] = GraphCache()
-        self._watchers: OrderedDict[int, None] = OrderedDict()
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
@@ -78,22 +69,25 @@ class DiffusionLayer(MessagePassing):
 
     def hops(self, supports: Supports) -> Hops:
         """One hop along and one against the flow, each from and to ``[..., N, C]``."""
+        walks, transposed = [(w.edge_index, w.edge_weight) for w in supports.walks], None
         if self.flow == "target_to_source":
-            walks = [(walk.edge_index.flip(0), walk.edge_weight) for walk in supports.walks[::-1]]
-        elif is_traced() or self._needs_messages():
-            walks = [(walk.edge_index, walk.edge_weight) for walk in supports.walks]
-        else:
+            walks = [(index.flip(0), weight) for index, weight in walks[::-1]]
+        elif not (is_traced() or self._needs_messages()):
             walks = [walk.sorted for walk in supports.walks]
-        return [partial(self._hop, *walk) for walk in walks]
+            trained = any(weight.requires_grad for _, weight in walks)
+            if self.is_linear and not (trained or self.hooked_steps):
+                transposed = [partial(spmm, i.operator.transposed, dim=-2) for i, _ in walks]
+        return Hops([partial(self._hop, *walk) for walk in walks], transposed)
 
     @property
     def is_linear(self) -> bool:
         """Whether a hop is known to be linear, so that channels may be narrowed before it."""
-        return self._sums_messages() and self._inherits("message_and_aggregate", "update")
+        plain = self._inherits("message_and_aggregate", "update") and not self.has_own_propagate
+        return plain and self._sums_messages()
 
     def _needs_messages(self) -> bool:
-        watched = self.explain or self._watchers or self.decomposed_layers > 1
-        return bool(watched) or not self._sums_messages()
+        watched = self.explain or self.hooked_steps & {"message", "aggregate"}
+        return bool(watched) or self.decomposed_layers > 1 or not self._sums_messages()
 
     def _sums_messages(self) -> bool:
         return type(self.aggr_module) is SumAggregation and self._inherits("message", "aggregate")
@@ -126,24 +120,6 @@ class DiffusionLayer(MessagePassing):
 
     def message_and_aggregate(self, edge_index: Tensor, x: Tensor, edge_weight: Tensor) -> Tensor:
         return spmm(Walk.operator_of(edge_index, edge_weight, x.size(-2)), x, self.node_dim)
-
-    def register_message_forward_pre_hook(self, hook: Callable) -> RemovableHandle:
-        return self._watch(super().register_message_forward_pre_hook(hook))
-
-    def register_message_forward_hook(self, hook: Callable) -> RemovableHandle:
-        return self._watch(super().register_message_forward_hook(hook))
-
-    def register_aggregate_forward_pre_hook(self, hook: Callable) -> RemovableHandle:
-        return self._watch(super().register_aggregate_forward_pre_hook(hook))
-
-    def register_aggregate_forward_hook(self, hook: Callable) -> RemovableHandle:
-        return self._watch(super().register_aggregate_forward_hook(hook))
-
-    def _watch(self, handle: RemovableHandle) -> RemovableHandle:
-        """Counts a hook among the watchers, until its handle removes it."""
-        self._watchers[handle.id] = None
-        handle.extra_dict_ref += (weakref.ref(self._watchers),)
-        return handle
 
 
 def _edge_list(edge_index: Any, edge_weight: OptTensor, num_nodes: int) -> tuple[Tensor, OptTensor]:

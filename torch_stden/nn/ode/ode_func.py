@@ -102,7 +102,7 @@ class ODEFunc(DiffusionLayer):
         return rate.contiguous() if x.is_contiguous() else rate  # a solver keeps nodes outermost
 
     def _continuity(self, z: Tensor, hops: Hops, log_phi: OptTensor) -> Tensor:
-        (along, against), ones = hops, z.new_ones(z.size(-2), 1)
+        (along, against), ones = hops.each, z.new_ones(z.size(-2), 1)
         rate = (self.log_alpha if log_phi is None else self.log_alpha + log_phi).exp()
         return (along(z) + against(z) - z * (along(ones) + against(ones))) * rate
 
