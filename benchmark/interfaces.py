@@ -24,8 +24,8 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from torch_stden import Forecaster
 from torch_stden.datasets import simulate_city
+from torch_stden.evaluation.predictor import Predictor
 from torch_stden.loader import WindowLoader
-from torch_stden.nn import STDEN
 from torch_stden.training import Recipe
 from torch_stden.visualization import write_report
 
@@ -35,7 +35,7 @@ class EpochShares(Callback):
 
     def on_train_epoch_start(self, trainer, module):
         self.spent, self.patches = Counter(), ExitStack()
-        for owner, name in (Recipe, "loss"), (torch.Tensor, "backward"), (STDEN, "forecast"):
+        for owner, name in (Recipe, "loss"), (torch.Tensor, "backward"), (Predictor, "outlook"):
             self.watch(owner, name, "model")
         self.watch(WindowLoader, "cut", "loader")
         self.patches.enter_context(register_optimizer_step_post_hook(self.after_update))
