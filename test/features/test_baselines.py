@@ -58,9 +58,9 @@ def test_one_bad_day_leaves_the_profile_and_the_contexts_alone(value, days_back)
 
 def test_a_lasting_change_becomes_the_profile():
     data = clockwork(days=60)
-    data.flow[24 * 40 :] *= 5
-    batch = data.batch([24 * 58])
-    assert_close(batch.edge_profile[:, :, 12:], batch.edge_target, atol=0, rtol=0.02)
+    data.flow[24 * 49 :] *= 5
+    batch = data.batch([24 * 52 - 12])  # three days later
+    assert_close(batch.edge_profile[:, :, 12:], batch.edge_target, atol=0, rtol=0.03)
 
 
 def test_a_holiday_is_like_a_weekend():

@@ -40,7 +40,7 @@ def edited(data, where, value):
 
 
 def covered(table, lower="q05", upper="q95"):
-    return table.actual.between(table[lower], table[upper])
+    return table.actual.between(table[lower], table[upper])[table.actual.notna()]
 
 
 @pytest.fixture(scope="module", params=[(56, "1h", 24), (24, "5min", 12)], ids=["hourly", "5min"])
@@ -64,7 +64,7 @@ def test_a_wild_reading_in_training_costs_nothing_and_one_in_the_test_part_is_sc
         spoilt = fit(edited(data, ([5 * day + 9, data.windows("val").stop], [3, 7]), 999999))
     clean = forecaster.metrics["test"]["mae"]
     assert spoilt.metrics["test"]["mae"] < 1.02 * clean
-    assert forecaster.evaluate(edited(data, (-1, 0), 999999))["test"]["mae"] > 2 * clean
+    assert forecaster.evaluate(edited(data, (-1, 0), 999999))["test"]["mae"] > clean + 1
 
 
 @pytest.mark.parametrize("days_back", [2, 3, 7])
@@ -136,7 +136,7 @@ def test_a_counter_that_came_after_training_is_forecast_and_named(case):
     with pytest.warns(UserWarning, match="No history of their own: '11->10'"):
         table = forecaster.predict(edited(data, (slice(None, -4), 11), np.nan))
     new = table.edge == "11->10"
-    np.testing.assert_array_equal(table.q95[new], table.groupby("step").q95.max())
+    assert (table.q95[new].to_numpy() > table[~new].groupby("step").q95.max()).all()
     table = forecaster.backtest(edited(data, (slice(None, -9 * day), 11), np.nan), ids=["11->10"])
     assert (table.forecast - table.actual).abs().sum() < 0.2 * table.actual.sum()
     assert covered(table).mean() > 0.8

@@ -240,3 +240,12 @@ def test_a_few_counters_on_a_large_network_give_a_potential_at_every_node(quick,
     assert forecaster.dataset.graph.num_nodes == 10
     field = forecaster.potentials().query("step == 1").set_index("node").potential_0
     assert field["59"] == field["41"] != field["40"] and np.isnan(field["70"])
+
+
+def test_a_run_from_winter_reads_a_summer_feed_by_the_local_clock(quick, data):
+    def stamped(start):
+        return data.replace(time=pd.date_range(start, periods=480, freq="h"))
+
+    forecaster = quick().fit(stamped("2024-01-08T00:00+01:00"))
+    summer, winter = (stamped(day) for day in ("2024-07-08T00:00+02:00", "2024-02-05T00:00+01:00"))
+    assert forecaster.predict(summer).forecast.equals(forecaster.predict(winter).forecast)

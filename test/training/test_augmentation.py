@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from torch_stden.data import FlowDataset, StaticBatch
-from torch_stden.training.augmentation import divert_flows, mislead_profile, remove_inputs
+from torch_stden.training.augmentation import divert_flows, remove_inputs
 
 
 def ring_of(flow):
@@ -48,12 +48,3 @@ def test_a_diverted_edge_has_one_factor_which_its_contexts_show_in_turn():
 def test_a_level_far_from_zero_gives_no_huge_targets():
     _, batch = ring_of(1000 + torch.randn(24 * 21, 20))
     assert 6 < divert_flows(batch).edge_target.abs().max() < 100
-
-
-def test_a_misled_window_keeps_its_flows_and_loses_the_days_of_its_kind():
-    _, batch = ring_of(daily_wave(torch.ones(20, 1)))
-    misled = mislead_profile(batch)
-    strange = (misled.edge_profile != batch.edge_profile).flatten(1).any(1)
-    assert strange.any() and misled.edge_context[strange, :, 1].isnan().all()
-    assert not misled.edge_context[:, :, 0].isnan().any()
-    assert misled.edge_flow.equal(batch.edge_flow) and misled.edge_target.equal(batch.edge_target)

@@ -54,9 +54,9 @@ def test_the_interval_loss_is_least_at_the_quantiles():
 
 
 def test_more_data_gets_more_steps_unless_the_epochs_are_given():
-    month, year = (Recipe().sized_for(windows, 400, 400) for windows in (500, 4 * 500))
+    month, year = (Recipe().sized_for(windows, 400, 400, 12) for windows in (500, 4 * 500))
     assert year.epoch_steps == pytest.approx(2 * month.epoch_steps, abs=2)
-    assert Recipe(epochs=3).sized_for(500, 400, 400).epoch_steps is None
+    assert Recipe(epochs=3).sized_for(500, 400, 400, 12).epoch_steps is None
 
 
 def test_muon_steps_keep_the_singular_vectors_and_even_out_the_values():
@@ -90,4 +90,4 @@ def test_only_the_weights_of_the_ode_are_held_back(filter_type):
     optimizer.step()
     for name, parameter in model.named_parameters():
         is_held = name.startswith("ode.") and not name.endswith("log_alpha")
-        assert parameter.mean().item() == pytest.approx(0.97 if is_held else 0.99), name
+        assert parameter.mean().item() == pytest.approx(0.967 if is_held else 0.99), name

@@ -21,6 +21,7 @@ from .batching import DeviceMover, inference_batch, spread_out
 from .calibration import DEFAULT_LEVEL, Calibration, Outlook, Sample
 
 _CALIBRATION_VALUES = 2**20
+_FEW_SERIES = 10
 
 Transform = Callable[[Data], Data]
 
@@ -99,9 +100,13 @@ class Predictor:
             )
             unknown = periods.unsqueeze(1) @ unknown.float() > 0
         lower, upper = (median - below).maximum(self.floor), median + above
-        if unknown.any():  # such a series may be like any of the others
-            lower = lower.where(~unknown, lower.amin(1, keepdim=True))
-            upper = upper.where(~unknown, upper.amax(1, keepdim=True))
+        if (
+            unknown.any()
+        ):  # such a series may be like any of the others, or beyond them if they are few
+            least, most = lower.amin(1, keepdim=True), upper.amax(1, keepdim=True)
+            margin = (most - least) * _FEW_SERIES / lower.size(1)
+            lower = lower.where(~unknown, (least - margin).maximum(self.floor))
+            upper = upper.where(~unknown, most + margin)
         return Prediction(median, mean, lower, upper)
 
     def scaled(self, batch: Data) -> Data:

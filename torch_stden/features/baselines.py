@@ -13,6 +13,7 @@ from .profile import Profile, smoothed, smoothing_kernel, table_rows
 
 _CHUNK_VALUES = 2**13  # steps times columns that are summed up at once, to stay in the cache
 _WEEKS_IN_A_YEAR = 52
+_ROWS = 2 + len(Summary._fields)  # of a step in the table
 
 Columns = np.ndarray | None
 
@@ -36,7 +37,8 @@ class Baseline(ABC):
 
     @abstractmethod
     def window(self, steps: np.ndarray, lead: np.ndarray, columns: Columns) -> list[np.ndarray]:
-        """The usual flow at ``steps``, its spread, and then each context."""
+        """At ``steps``: the usual flow, its spread, whether it is another kind of day's, and then
+        each context."""
 
     def seasonal(self, steps: np.ndarray, columns: Columns) -> np.ndarray:
         return take_rows(self.profile.smooth.numpy(), table_rows(steps, self.calendar), columns)
@@ -76,7 +78,7 @@ class FixedBaseline(Baseline):
         ]
         if contexts:  # two weeks before stands in for gaps in the week before
             np.copyto(contexts[1], contexts.pop(), where=np.isnan(contexts[1]))
-        return [usual, np.ones_like(usual) * self.scale(columns), *contexts]
+        return [usual, np.ones_like(usual) * self.scale(columns), np.zeros_like(usual), *contexts]
 
 
 class RecentBaseline(Baseline):
@@ -130,9 +132,11 @@ class RecentBaseline(Baseline):
         for days in np.unique(ahead).tolist():
             own = steps[:, ahead == days]
             table = self._look_up(own, days, columns, slice(None))
-            table[2] = self._look_up(own - days * self._day, 1, columns, 2)
-            parts.append(table)
-        return list(parts[0] if len(parts) == 1 else np.concatenate(parts, 2))
+            usual, table[2] = self._look_up(own - days * self._day, 1, columns, slice(0, 3, 2))
+            parts.append([*table[:2], table[-1], *table[2:-1], usual + table[2] - table[0]])
+        if len(parts) == 1:
+            return parts[0]
+        return [np.concatenate(rows, 1) for rows in zip(*parts, strict=True)]
 
     def _days_ahead(self, lead: np.ndarray) -> np.ndarray:
         return np.maximum(-(-(lead + len(self._kernel) // 2) // self._day), 1)
@@ -146,7 +150,7 @@ class RecentBaseline(Baseline):
         self, steps: np.ndarray, ahead: int, columns: Columns, part: int | slice
     ) -> np.ndarray:
         """Windows overlap, so a step's row is kept once it has been computed."""
-        shape = 2 + self.contexts, self._stop - self._first, *self.series.shape[1:]
+        shape = _ROWS, self._stop - self._first, *self.series.shape[1:]
         rows = steps - self._first
         outside = ((rows < 0) | (rows >= shape[1])).any()
         if outside or (columns is not None and not fits_in_memory(shape)):
@@ -163,10 +167,10 @@ class RecentBaseline(Baseline):
         return np.asarray(table[part][..., rows[..., None], columns, :])
 
     def _rows(self, steps: np.ndarray, ahead: int, columns: Columns) -> np.ndarray:
-        """Usual, spread, the steps' own deviation and the other contexts, at rising ``steps``."""
+        """At rising ``steps``: usual, spread, their own deviation, the summary's, and the doubt."""
         radius, scale = len(self._kernel) // 2, self.scale(columns)
         wide = np.unique(steps[:, None] + np.arange(-radius, radius + 1))
-        table = np.empty((2 + self.contexts, len(wide), len(scale), self.series.shape[2]), "f4")
+        table = np.empty((_ROWS, len(wide), len(scale), self.series.shape[2]), "f4")
         ages, seconds = self._ages(ahead), self.calendar.seconds(wide)
         sources = self._sources(wide, seconds, ages, ahead)
         kinds = self.calendar.is_day_off(np.stack([seconds, *self.calendar.seconds(sources)]))
@@ -176,13 +180,12 @@ class RecentBaseline(Baseline):
         starts = np.union1d(starts, np.arange(0, len(wide), max(_CHUNK_VALUES // len(scale), 1)))
         for start, stop in zip(starts, [*starts[1:], len(wide)], strict=True):
             run, days = slice(start, stop), pattern[:, start] > 0
-            own, summary = self._sum_up(
+            table[:, run] = self._sum_up(
                 wide[run], sources[days, run], ages[days], pattern[days, start] > 1, columns
             )
-            table[:, run] = *summary[:2], own, *summary[2:]
         if radius:
             table[:2] = smoothed(table[:2], self._kernel, 1)
-        table[2:] -= table[0]
+        table[2:-1] -= table[0]
         return table.take(np.searchsorted(wide, steps), 1)
 
     def _sources(
@@ -207,18 +210,27 @@ class RecentBaseline(Baseline):
         ages: np.ndarray,
         alike: np.ndarray,
         columns: Columns,
-    ) -> tuple[np.ndarray, Summary]:
+    ) -> list[np.ndarray]:
         every = np.concatenate([steps[None], sources])
         now, before, earlier = (take_rows(self.series, every - n, columns) for n in range(3))
         flat = (now == before) & (now == earlier)
         # The change of the slope leaves out most of the daily wave.
         noise = step_noise(now[1:] - 2 * before[1:] + earlier[1:]) / 1.5
         np.copyto(now, np.nan, where=flat & rarely_flat(now[1:], flat[1:]))
-        scale, prior = self.scale(columns), self.seasonal(steps, columns)
-        prior[(steps < self._train_steps) & (self._train_steps > 0)] = np.nan
-        np.copyto(prior, np.nan, where=np.isnan(scale))
+        scale, profile = self.scale(columns), self.seasonal(steps, columns)
+        profile[(steps < self._train_steps) & (self._train_steps > 0)] = np.nan
+        np.copyto(profile, np.nan, where=np.isnan(scale))
+        # For a kind of day that training did not see, the profile is a copy of the other kind's.
+        table = self.profile.smooth.numpy()
+        other = (table_rows(steps, self.calendar) + len(table) // 2) % len(table)
+        is_copy = (profile == take_rows(table, other, columns)) & (self._unit == DAY)
+        prior = np.where(is_copy, np.nan, profile)
         summary = sum_up(now[1:], ages, alike, self._week, noise, prior)
-        # With one day or none, the spread is a guess, and without a usual flow it stays unknown.
-        guess = np.where(np.isnan(scale), abs(summary.usual) / 4, scale) + 0 * summary.usual
-        np.copyto(summary.spread, guess, where=np.isnan(summary.spread))
-        return now[0], summary
+        usual, spread = summary[:2]
+        is_guess = np.isnan(usual)
+        for other_days in (summary.any_day, profile):
+            np.copyto(usual, other_days, where=np.isnan(usual))
+        # One day or none has no spread; without a usual flow, it stays unknown.
+        guess = np.where(np.isnan(scale), abs(usual) / 4, scale) + is_guess * abs(usual) / 8
+        np.copyto(spread, guess, where=np.isnan(spread))
+        return [usual, spread, now[0], *summary[2:], is_guess]

@@ -32,4 +32,11 @@ WINDOW_VALUES = {"timestamp": 1, "covariate": 3, "window": 1}
 
 # The rows of `edge_context`, each a deviation from the profile, and the days that a change of
 # level takes to show in it.
-CONTEXTS = {"day before": 1, "week before": 7, "same weekday": 14, "last three": 2.5, "any day": 3}
+CONTEXTS = {
+    "day before": 1,  # its deviation from its own profile
+    "week before": 7,
+    "same weekday": 14,
+    "last three": 2.5,
+    "any day": 3,
+    "yesterday": 1,  # its reading, whatever kind of day it was
+}

@@ -10,7 +10,6 @@ import numpy as np
 from ..ops.order import nanmedian
 
 _HALF_LIFE, _WEEKDAY_HALF_LIFE, _SHORT_HALF_LIFE = 10, 28, 3  # in days
-_RARELY_FLAT = 0.25
 _JUDGES = 15  # the latest days, whose median says which days are outliers
 _ENOUGH_DAYS = 4  # with fewer, the training profile has a say
 
@@ -21,7 +20,7 @@ class Summary(NamedTuple):
     Args:
         usual: A mean over the days of the step's kind, in which old and outlying days count less.
         spread: Their mean distance from it, if there are several.
-        week_before: The reading a week before, unless it is an outlier.
+        week_before: The reading a week before; for a gap or an outlier, ``same_weekday``.
         same_weekday: Like ``usual``, over the same weekday alone.
         last_three: The median of the last three days of that kind.
         any_day: A mean over all days that forgets quickly.
@@ -36,9 +35,9 @@ class Summary(NamedTuple):
 
 
 def rarely_flat(readings: np.ndarray, flat: np.ndarray) -> np.ndarray:
-    """Where a ``flat`` stretch, such as a run of zeros, is so rare that it must be an outage."""
+    """Where a ``flat`` stretch, such as a run of zeros, is seen on one day at most: an outage."""
     days = (readings == readings).sum(0, dtype=np.int16)
-    return (flat.sum(0, dtype=np.int16) <= np.maximum(_RARELY_FLAT * days, 1)) & (days > 1)
+    return (flat.sum(0, dtype=np.int16) <= 1) & (days > 1)
 
 
 def step_noise(changes: np.ndarray) -> np.ndarray:
@@ -69,9 +68,14 @@ def sum_up(
     readings, age = readings[alike], age[alike]
     values, known = _known(readings)
     median = nanmedian(readings[:_JUDGES])
-    distance = abs(readings - median)
-    reach = 4 * (nanmedian(distance[:_JUDGES]) + noise / 2 + abs(median) / 50) + np.float32(1e-30)
-    ratio = np.fmin(distance / reach, 1e3)
+    scatter = nanmedian(abs(readings[:_JUDGES] - median))
+    reach = 4 * (scatter + noise / 2 + abs(median) / 50) + np.float32(1e-30)
+    last_three = nanmedian(readings[:3])
+    if len(readings) > 3:  # three high days in a row are growth; three low ones may be an outage
+        has_grown = readings[:3].min(0) > median + reach
+        reach = np.where(has_grown, np.maximum(reach, last_three / 4), reach)
+        median = np.where(has_grown, last_three, median)
+    ratio = np.fmin(abs(readings - median) / reach, 1e3)
     ratio *= ratio
     trust = known / (1 + ratio * ratio)
 
@@ -83,18 +87,13 @@ def sum_up(
         spread = np.where(days > 1, spread * np.sqrt((days + 1) / (days - 1)), np.nan)
     doubt = np.where(np.isnan(prior), 0, (1 - days / _ENOUGH_DAYS).clip(0) ** 2)
     usual = np.where(days > 0, usual + doubt * np.nan_to_num(prior - usual), prior)
-    usual = np.where(np.isnan(usual), any_day, usual)
 
     latest = np.flatnonzero(weekday)[:1]
     slow = 0.5 ** (age[weekday] / (_WEEKDAY_HALF_LIFE * week / 7))
-    return Summary(
-        usual,
-        spread,
-        _mean(values[latest], (trust[latest] > 0.1).astype(np.float32), np.ones(len(latest))),
-        _mean(values[weekday], trust[weekday], slow),
-        nanmedian(readings[:3]),
-        any_day,
-    )
+    same_weekday = _mean(values[weekday], trust[weekday], slow)
+    reading = _mean(values[latest], (trust[latest] > 0.1).astype(np.float32), np.ones(len(latest)))
+    week_before = np.where(np.isnan(reading), same_weekday, reading)
+    return Summary(usual, spread, week_before, same_weekday, last_three, any_day)
 
 
 def _known(readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

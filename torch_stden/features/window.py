@@ -12,6 +12,8 @@ from ..series.covariates import Covariates
 from ..series.storage import take_rows
 from .baselines import Baseline
 
+_LEVEL_HOURS, _FADING_HOURS = 0.2, 2.5
+
 
 def trend_steps(history: int, calendar: Calendar | None, recent_weeks: int) -> int:
     """The trend covers three histories. Beside recent days, it leaves to them what is older."""
@@ -59,10 +61,12 @@ class WindowCutter:
         steps, recent = last + lead, last + np.arange(1 - self.trend, 1)
         flow = self._tensor(take_rows(baseline.series, recent, columns))
         before = self._tensor(baseline.usual(recent, columns))
-        usual, spread, *contexts = baseline.window(steps, lead, columns)
+        usual, spread, borrowed, *contexts = baseline.window(steps, lead, columns)
         usual, spread = self._tensor(usual), self._tensor(spread)
         if usual.sum().isnan() or before.sum().isnan():
             usual, before = self._without_past(usual, before, flow, last, columns)
+        if borrowed.any():
+            usual, before = self._of_unseen_day(usual, before, flow, self._tensor(borrowed))
         deviation = flow - before
         sizes = [nanmean(deviation.abs(), 1), before.abs().mean(1)]
         scale = self._tensor(baseline.scale(columns)).expand_as(sizes[0])
@@ -97,6 +101,20 @@ class WindowCutter:
         for fallback in (nanmean(flow, 1).unsqueeze(1), seasonal):
             level = level.where(level == level, fallback)
         return usual.where(usual == usual, level), before.where(before == before, level)
+
+    def _of_unseen_day(
+        self, usual: Tensor, before: Tensor, flow: Tensor, borrowed: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Another kind of day says little of the next hours, so they stay near the latest flows."""
+        assert self.baseline.calendar is not None
+        history, hours = self.history, self.baseline.calendar.step_seconds / 3600
+        level = nanmean(flow[:, -max(round(_LEVEL_HOURS / hours), 1) :], 1).unsqueeze(1)
+        lead = torch.arange(1 - self.trend, self.horizon + 1).view(-1, 1, 1)
+        earlier = borrowed[:, :1].expand(-1, self.trend - history, -1, -1)
+        share = torch.cat([earlier, borrowed], 1) * (-((lead * hours / _FADING_HOURS) ** 2)).exp()
+        whole = torch.cat([before[:, : self.trend - history], usual], 1)
+        whole = whole + share * (level - whole).nan_to_num()
+        return whole[:, self.trend - history :], whole[:, : self.trend]
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values[..., self.channels])

@@ -10,8 +10,12 @@ from torch import Tensor
 from ..data import FlowDataset
 from ..errors import InputError, option
 from ..io.messages import listing, notice
-from ..io.tables.names import is_rate
-from ..io.time.grid import spell_step
+from ..io.tables.names import quantity
+from ..io.time.steps import spell_step
+from ..io.time.zones import on_clock_of
+
+# What a channel may hold, by its name. One that does not say, such as "flow", is no speed.
+_KINDS = {"count": {"count"}, "rate": {"rate"}, "level": {"level"}, None: {"count", "rate"}}
 
 
 def align(ours: FlowDataset, feed: FlowDataset, new_counters: bool) -> FlowDataset:
@@ -54,7 +58,7 @@ def _times(ours: FlowDataset, feed: FlowDataset) -> pd.DatetimeIndex | None:
             f"The run's times have the zone {ours.time.tz}, and the flows' {feed.time.tz}. "
             f"Give both in the same form, or fit and predict with the same {option('timezone')}."
         )
-    return feed.time if ours.time.tz is None else feed.time.tz_convert(ours.time.tz)
+    return feed.time if ours.time.tz is None else on_clock_of(ours.time, feed.time)
 
 
 def _new_edges(ours: FlowDataset, feed: FlowDataset) -> Tensor:
@@ -69,7 +73,7 @@ def _channels(ours: FlowDataset, feed: FlowDataset) -> np.ndarray:
     flow = feed.flow
     if len(feed.channels) == len(ours.channels) == 1:
         (theirs,), (name,) = feed.channels, ours.channels
-        if is_rate(theirs) != is_rate(name):
+        if _KINDS[quantity(theirs)].isdisjoint(_KINDS[quantity(name)]):
             raise InputError(
                 f"The flows hold {theirs!r}, but the run forecasts {name!r}, another kind of "
                 "quantity. Give flows like those of its training; if these are, rename the column."

@@ -15,6 +15,9 @@ def _from_version_1(run: SavedRun) -> SavedRun:
     """Such a model has one scale for all series, reads the training profile, and has no guard."""
     training, tensors = dict(run.settings["training"]), dict(run.tensors)
     data = run.settings["data"] | {"recent_weeks": 0, "contracted": False}
+    # Its feeds are read as they were: later releases may move stamps, or ask about absent rows.
+    absent = {} if "aggregate" in data["options"] else {"absent": "missing"}
+    data["options"] = {"stamp": "start"} | absent | data["options"]
     if (model := training["model"]) is not None and model["preset"] == "default":
         training["model"] = model | {"adaptive": False}
     columns, channels = len(tensors["observed"]), data["channels"]

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..data import FlowDataset
 from ..errors import InputError, option
-from ..io.time.grid import spell_step
+from ..io.time.steps import spell_step
 from ..series.calendar import DAY
 
 _WEEK, _FIRST_MONDAY = 7 * DAY, 4 * DAY

@@ -11,19 +11,16 @@ from ..errors import InputError
 from ..features.declared import CONTEXTS
 from ..ops.missing import nanmean
 
-_DIVERTED_EDGES, _DIVERTED_WINDOWS, _STRANGE_WINDOWS = 0.03, 0.03, 0.04
+_DIVERTED_EDGES, _DIVERTED_WINDOWS = 0.03, 0.03
 _FARTHEST_ZERO = 30  # in a series' scale; or a level such as 1000 ± 1 would swamp the loss
-_OF_ONE_KIND = [
-    list(CONTEXTS).index(name) for name in ("week before", "same weekday", "last three")
-]
 
 
 def disrupt(batch: Data, share: float) -> Data:
-    """Applies all three disruptions; a ``share`` of the windows lose inputs."""
+    """Applies both disruptions; a ``share`` of the windows lose inputs."""
     if batch.edge_flow.dim() != 4:
         raise InputError("'masking' needs a static batch, as WindowLoader yields; or set it to 0")
     if "edge_scale" in batch:
-        batch = divert_flows(mislead_profile(batch))
+        batch = divert_flows(batch)
     return remove_inputs(batch, share)
 
 
@@ -57,24 +54,6 @@ def divert_flows(batch: Data) -> Data:
         shown = (2 * (days / delay.unsqueeze(1)).log()).sigmoid() * change
         context = batch.edge_context
         batch.edge_context = context.addcmul(context + usual.unsqueeze(2), shown.unsqueeze(3))
-    return batch
-
-
-def mislead_profile(batch: Data) -> Data:
-    """Imitates a kind of day that has not been seen: its profile is partly another window's."""
-    if "edge_context" not in batch or batch.edge_context.size(2) < len(CONTEXTS):
-        return batch
-    batch, profile = copy.copy(batch), batch.edge_profile
-    strange, share = torch.rand(2, len(profile), 1, 1, 1, device=profile.device)
-    strange = strange < _STRANGE_WINDOWS
-    shift = (profile.roll(1, 0) - profile) * (0.7 * share * strange)
-    before = shift[:, :, : batch.edge_flow.size(2)].mean(2, keepdim=True)
-    batch.edge_profile, batch.edge_trend = profile + shift, batch.edge_trend - before
-    scale, unrest, lately = batch.edge_scale.split(1, 2)
-    batch.edge_scale = torch.cat([scale, unrest.hypot(before), (lately + before).abs()], 2)
-    lost = strange.new_zeros(len(profile), 1, len(CONTEXTS), 1, 1)
-    lost[:, :, _OF_ONE_KIND] = strange.unsqueeze(2)
-    batch.edge_context = _without(batch.edge_context, lost)
     return batch
 
 

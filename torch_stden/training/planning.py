@@ -90,7 +90,8 @@ def make_recipe(
         patch_edges = room // (2 * _PATCH_WINDOWS)
     seen = edges if patch_edges is None else min(edges, 2 * patch_edges)  # with the halo
     series = len(dataset.observed)
-    recipe = recipe.sized_for(len(dataset.windows("train")), series, -(-series * seen // edges))
+    windows, patch = len(dataset.windows("train")), -(-series * seen // edges)
+    recipe = recipe.sized_for(windows, series, patch, dataset.horizon)
     if "batch_size" not in overrides:
         size = min(recipe.batch_size or 1, max(room // seen, 1))
         recipe = dataclasses.replace(recipe, batch_size=size)

@@ -28,7 +28,8 @@ _MILESTONES = (20, 30, 40, 50)
 _INTERVAL_WEIGHT = 0.2
 _MUON_LR, _MUON_SIZE = 2.5, 16
 # The ODE sees many edges at once, enough to recognise a training window, so it is held back.
-_FIELD_LR, _FIELD_DECAY = 0.3, 10
+_FIELD_LR, _FIELD_DECAY = 0.3, 1
+_LEAST_DECAY, _MOST_DECAY, _HARMLESS_REPEATS = 0.1, 3, 35
 _MOST_WEIGHT = 4  # a large series counts at most this many times as much as the middle one
 _STEP_ROWS, _MOST_WINDOWS = 2560, 64  # a row is one series in one window
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS, _MOST_ROWS = 10, 200, 4000, 2**24
@@ -44,18 +45,19 @@ class Recipe:
         batch_size: Windows per step and process. By default, those with about 2,500 series.
         lr: The highest learning rate of AdamW. The ODE gets 0.3 times this, and matrices of 16 or
             more rows and columns take Muon's steps, at 2.5 times this.
-        weight_decay: The decoupled weight decay. The ODE gets ten times this.
+        weight_decay: The decoupled weight decay; the ODE's is 1 more. By default it rises from 0.1
+            to 3 with the number of times that training meets each reading.
         clip: The largest gradient norm.
         patience: Epochs without a better validation MAE before training stops.
         masking: The share of training windows from which inputs are removed at random. Unless
-            it is 0, closures, detours and unseen kinds of day are imitated too.
+            it is 0, closures, detours and growth are imitated too.
         epoch_steps: The steps in an epoch, if that is not one pass.
     """
 
     epochs: int | None = None
     batch_size: int | None = None
     lr: float = 0.008
-    weight_decay: float = 0.1
+    weight_decay: float | None = None
     clip: float = 1.0
     patience: int = 5
     masking: float = 0.4
@@ -66,7 +68,7 @@ class Recipe:
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            value, whole = getattr(self, field.name), field.type is not float
+            value, whole = getattr(self, field.name), field.type == int | None or field.type is int
             if value is None and field.default is None:
                 continue
             if not isinstance(value, Integral if whole else Real):
@@ -85,19 +87,27 @@ class Recipe:
         is_published = getattr(model, "preset", None) == "published"
         return (PublishedRecipe if is_published else Recipe)(**overrides)
 
-    def sized_for(self, windows: int, series: int, patch: int) -> "Recipe":
-        """Settles the batch size and length, for steps that each see ``patch`` of the series."""
+    def sized_for(self, windows: int, series: int, patch: int, horizon: int) -> "Recipe":
+        """Settles what is left open, for steps that each see ``patch`` of the series."""
         size = self.batch_size or min(max(round(_STEP_ROWS / patch), 2), _MOST_WINDOWS)
-        if self.epochs is not None:
-            return replace(self, batch_size=size)
-        steps = min(1.5 * math.sqrt(windows * series), _MOST_STEPS, _MOST_ROWS / (size * patch))
-        length = self.epoch_steps or math.ceil(max(steps, _FEWEST_STEPS) / _EPOCHS)
-        return replace(self, batch_size=size, epochs=_EPOCHS, epoch_steps=length)
+        epochs, length = self.epochs, self.epoch_steps
+        if epochs is None:
+            steps = min(1.5 * math.sqrt(windows * series), _MOST_STEPS, _MOST_ROWS / (size * patch))
+            epochs, length = _EPOCHS, length or math.ceil(max(steps, _FEWEST_STEPS) / _EPOCHS)
+        passes = (
+            epochs * (1 if length is None else length * size / max(windows, 1)) * patch / series
+        )
+        decay = self.weight_decay
+        if decay is None:
+            decay = _LEAST_DECAY * max(passes * horizon / _HARMLESS_REPEATS, 1) ** 2
+            decay = round(min(decay, _MOST_DECAY), 2)
+        return replace(self, batch_size=size, epochs=epochs, epoch_steps=length, weight_decay=decay)
 
     def optimizer(
         self, model: Module, steps_per_epoch: int
     ) -> tuple[torch.optim.Optimizer, LRScheduler]:
         """The optimiser, and a scheduler to step after every batch."""
+        decay = _LEAST_DECAY if self.weight_decay is None else self.weight_decay
         tables = {module.weight for module in model.modules() if isinstance(module, Embedding)}
         groups: list[dict[str, Any]] = [
             {"params": []},
@@ -105,7 +115,7 @@ class Recipe:
             {
                 "params": [],
                 "lr": _FIELD_LR * self.lr,
-                "weight_decay": _FIELD_DECAY * self.weight_decay,
+                "weight_decay": _FIELD_DECAY + decay,
             },
         ]
         for name, weight in model.named_parameters():
@@ -113,9 +123,7 @@ class Recipe:
             # Decay would raise a scalar such as the logarithm of the continuity equation's rate.
             is_field = name.startswith("ode.") and weight.dim() > 0
             groups[2 if is_field else is_matrix and weight not in tables]["params"].append(weight)
-        optimizer = MuonAdamW(
-            groups, self.lr, (0.9, 0.99), weight_decay=self.weight_decay, fused=True
-        )
+        optimizer = MuonAdamW(groups, self.lr, (0.9, 0.99), weight_decay=decay, fused=True)
 
         def factor(step: int) -> float:
             done = (step + 1) / ((self.epochs or _EPOCHS) * steps_per_epoch + 1)
@@ -181,7 +189,7 @@ class PublishedRecipe(Recipe):
     epochs: int | None = 100
     batch_size: int | None = 32
     lr: float = 0.01
-    weight_decay: float = 0
+    weight_decay: float | None = 0
     clip: float = 5
     patience: int = 20
     masking: float = 0
@@ -192,7 +200,11 @@ class PublishedRecipe(Recipe):
     def optimizer(
         self, model: Module, steps_per_epoch: int
     ) -> tuple[torch.optim.Optimizer, LRScheduler]:
-        options: dict[str, Any] = {"eps": 1e-3, "weight_decay": self.weight_decay, "fused": True}
+        options: dict[str, Any] = {
+            "eps": 1e-3,
+            "weight_decay": self.weight_decay or 0,
+            "fused": True,
+        }
         optimizer = torch.optim.AdamW(model.parameters(), self.lr, **options)
 
         def factor(step: int) -> float:

@@ -16,6 +16,7 @@ from .mlp import MLP
 from .results import Decoding, Encoding
 
 _OWN_KNOTS = 24  # a longer horizon is interpolated, so the size of the model stops growing
+_NEAR = 0.25
 _FADING = (0, 3, 12)  # how often each part of a multiple falls by 1/e over the horizon
 
 
@@ -48,8 +49,9 @@ class ConductanceDecoder(Module):
         self.features = EdgeFeatures(history, horizon, context_dim, adaptive)
         self.fading = _FADING if adaptive else _FADING[:1]
         knots = min(horizon, _OWN_KNOTS) if adaptive else horizon
-        # Per channel: its own term, the multiples, the widths, and their multiples.
-        self.rows = [knots, self.features.shapes * len(self.fading), 2 * knots, 4 * adaptive]
+        # Per channel: its own term, the multiples, the widths, their multiples, and the votes.
+        self.rows = [knots, self.features.shapes * len(self.fading), 2 * knots]
+        self.rows += [4 * adaptive, context_dim * adaptive]
         self.sizes = [latent_dim, sum(self.rows) * output_dim]
         self.feedback = Linear(2 * latent_dim, hidden_dim)
         self.block = MLP(hidden_dim, hidden_dim, hidden_dim)
@@ -112,13 +114,17 @@ class ConductanceDecoder(Module):
     def _circulation(self, rows: Tensor, guides: Guides) -> tuple[Tensor, Tensor]:
         """The profile plus the circulation, ``[B, H, E * F]``, and ``[B, 2, H, E * F]`` widths."""
         horizon, channels = self.features.horizon, self.step_weight.size(2)
-        own, gates, widths, width_gates = _edges_last(rows, channels).split(self.rows, 1)
+        own, gates, widths, width_gates, votes = _edges_last(rows, channels).split(self.rows, 1)
         lead = torch.arange(horizon, device=rows.device, dtype=rows.dtype).unsqueeze(1) / horizon
         gates = gates.unflatten(1, (-1, len(self.fading)))
         gates = _mixed((-lead * rows.new_tensor(self.fading)).exp(), gates)
         deviation = _stretched(own, horizon) + (gates * guides.shapes).sum(1)
         widths = _stretched(widths.unflatten(1, (2, -1)), horizon)
-        if guides.spread is not None:  # they follow the time of day
+        if guides.spread is not None:
+            # A step towards the contexts' weighted median: a far one pulls no harder than a near one.
+            gaps = guides.shapes[:, 1 : 1 + votes.size(1)] - deviation.detach().unsqueeze(1)
+            deviation = deviation + (votes.unsqueeze(2) * gaps.clamp(-_NEAR, _NEAR)).sum(1)
+            # The widths follow the time of day.
             by_spread, by_profile = width_gates.unsqueeze(2).chunk(2, 1)
             widths = widths.addcmul(by_spread + 1, guides.spread.unsqueeze(1))
             widths = widths.addcmul(by_profile, guides.shapes[:, :1])

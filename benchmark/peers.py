@@ -1,0 +1,224 @@
+"""Chronos-2 and LightGBM beside the default model, on our test windows.
+
+    pip install -r benchmark/requirements-peers.txt
+    STDEN_DATA=folder python benchmark/peers.py chronos --names taiwan-day
+    STDEN_DATA=folder python benchmark/peers.py lightgbm --names taiwan
+
+All three are scored on the same fixed sample of forecasts, each being one series in one window.
+"""
+
+import argparse
+import time
+import warnings
+
+import numpy as np
+import pandas as pd
+import torch
+from lightning.pytorch import Callback
+from real_data import ALL, DAY_AHEAD, load
+
+from torch_stden import Forecaster
+
+CONTEXT = pd.Timedelta(weeks=8)
+MOST_CONTEXT = 4096  # steps; two weeks of five-minute data
+TRAINING_ROWS = 1_500_000
+
+
+def draw(dataset, part, count, seed=0):
+    """The last known steps and the columns of a sample of forecasts."""
+    rng = np.random.default_rng(seed)
+    last = rng.choice(dataset.windows(part), count) + dataset.history - 1
+    return last, rng.integers(len(dataset.ids), size=count)
+
+
+def at(table, steps, columns):
+    return np.where(steps >= 0, table[steps.clip(0, len(table) - 1), columns], np.nan)
+
+
+def targets(dataset, last, columns):
+    return at(
+        dataset.flow[..., 0], last[:, None] + 1 + np.arange(dataset.horizon), columns[:, None]
+    )
+
+
+def ours(forecaster, dataset, last, columns):
+    windows, row = np.unique(last - dataset.history + 1, return_inverse=True)
+    batches = forecaster.predictor.run(forecaster.dataset, windows)
+    return torch.cat([forecast.median for _, forecast in batches]).numpy()[row, columns, :, 0]
+
+
+class Chronos:
+    """Untrained on the data; it reads each series alone."""
+
+    def __init__(self, dataset):
+        from chronos import Chronos2Pipeline
+
+        self.dataset, self.pipeline = dataset, Chronos2Pipeline.from_pretrained("amazon/chronos-2")
+
+    def __call__(self, last, columns):
+        data = self.dataset
+        length = min(CONTEXT // data.step, MOST_CONTEXT, last.max() + 1)
+        past = at(data.flow[..., 0], last[:, None] + np.arange(1 - length, 1), columns[:, None])
+        inputs = torch.tensor(past, dtype=torch.float32).unsqueeze(1)
+        quantiles, _ = self.pipeline.predict_quantiles(inputs, data.horizon, [0.5], batch_size=32)
+        return torch.cat(quantiles)[..., 0].numpy().clip(0)
+
+
+class LightGBM:
+    """One model for all series and steps ahead, under the MAE, stopped on validation.
+
+    It reads the history, its deviations from the training profile, the same time on earlier days
+    and weeks, the neighbours' deviations, the calendar and the id. Each series is in its own scale,
+    and predicts its deviation from the mean of the profile and the same weekday.
+    """
+
+    def __init__(self, dataset):
+        import lightgbm
+
+        self.dataset, self.flow = dataset, dataset.flow[..., 0]
+        self.day = pd.Timedelta(days=1) // dataset.step
+        self.usual = self._profile_without_own_day()
+        self.scale = (
+            np.nanmean(abs(self.flow - self.usual[: len(self.flow)])[: dataset.train_steps], 0)
+            + 0.1
+        )
+        deviation = (self.flow - self.usual[: len(self.flow)]) / self.scale
+        self.tables = [
+            pd.DataFrame(deviation).rolling(n, 1).mean().to_numpy() for n in (3, 12, self.day)
+        ]
+        self.tables += [
+            self._around(table, side) for table in (deviation, self.tables[1]) for side in range(3)
+        ]
+        sets = []
+        for part, count in (("train", TRAINING_ROWS), ("val", TRAINING_ROWS // 8)):
+            last, columns = draw(dataset, part, count, seed=1)
+            lead = np.random.default_rng(2).integers(dataset.horizon, size=count) + 1
+            features, base = self._features(last, columns, lead)
+            label = (self.flow[last + lead, columns] - base) / self.scale[columns]
+            known = ~np.isnan(label)
+            weight = self.scale[columns][known]
+            sets.append(
+                lightgbm.Dataset(
+                    features[known], label[known], weight=weight, reference=next(iter(sets), None)
+                )
+            )
+        settings = {
+            "objective": "l1",
+            "num_leaves": 127,
+            "learning_rate": 0.1,
+            "min_data_in_leaf": 200,
+        }
+        settings |= {"feature_fraction": 0.6, "verbose": -1, "num_threads": torch.get_num_threads()}
+        stop = lightgbm.early_stopping(30, verbose=False)
+        self.model = lightgbm.train(settings, sets[0], 600, sets[1:], callbacks=[stop])
+
+    def __call__(self, last, columns):
+        horizon = self.dataset.horizon
+        lead = np.tile(np.arange(1, horizon + 1), len(last))
+        features, base = self._features(last.repeat(horizon), columns.repeat(horizon), lead)
+        forecast = base + self.model.predict(features) * self.scale[columns.repeat(horizon)]
+        return forecast.reshape(-1, horizon).clip(0)
+
+    def _profile_without_own_day(self):
+        """Training steps get a profile from other days, or the trees would trust it too much."""
+        data = self.dataset
+        steps = np.arange(len(self.flow) + data.horizon)
+        usual, fold = data.seasonal(steps)[..., 0].numpy(), steps // self.day % 4
+        for left_out in range(4):
+            flow = np.where((fold[: len(self.flow)] == left_out)[:, None], np.nan, self.flow)
+            own = steps[(fold == left_out) & (steps < data.train_steps)]
+            usual[own] = data.replace(flow=flow).seasonal(own)[..., 0].numpy()
+        width = 2 * (pd.Timedelta(minutes=10) // data.step) + 1
+        return pd.DataFrame(usual).rolling(width, 1, center=True).mean().to_numpy(np.float32)
+
+    def _around(self, table, side):
+        """The mean over the series upstream, downstream or opposite, across uncounted links too."""
+        network = self.dataset.network
+        source, target = network.edge_index.numpy()
+        feeds = (target[:, None] == source).astype(np.float32)
+        feeds = feeds @ feeds if network.sensors else feeds
+        opposite = feeds * feeds.T
+        linked = (feeds - opposite, feeds.T - opposite, opposite)[side]
+        linked = linked[self.dataset.observed][:, self.dataset.observed]
+        return np.nan_to_num(table) @ linked / linked.sum(0).clip(1)
+
+    def _features(self, last, columns, lead):
+        step, day, scale = last + lead, self.day, self.scale[columns]
+        days, weeks = (-(-lead // period) * period for period in (day, 7 * day))
+        before = [at(self.flow, step - days - k * day, columns) for k in range(7)]
+        weekday = [at(self.flow, step - weeks - k * 7 * day, columns) for k in range(4)]
+        usual = self.usual[step, columns]
+        base = np.nanmean([usual, np.nanmean(weekday, 0)], 0)
+        levels = [
+            *before[:3],
+            *weekday[:2],
+            usual,
+            np.nanmedian(before, 0),
+            np.nanmean(before[:3], 0),
+        ]
+        levels += [self.flow[last, columns], np.zeros_like(base)]
+        earlier = [last - k for k in range(self.dataset.history)] + [step - days]
+        clock = self.dataset.times(step)
+        features = [
+            *((level - base) / scale for level in levels),
+            *((at(self.flow, s, columns) - at(self.usual, s, columns)) / scale for s in earlier),
+            *(table[last, columns] for table in self.tables),
+            *(lead, scale, columns, clock.hour * 60 + clock.minute, clock.day_of_week),
+        ]
+        return np.stack([np.asarray(column, np.float32) for column in features], 1), base
+
+
+class Race(Callback):
+    """Notes the time and the test sample's MAE after each epoch, without counting the scoring."""
+
+    def __init__(self, error):
+        self.error, self.rows, self.started = error, [], time.perf_counter()
+
+    def on_validation_end(self, trainer, module):
+        paused = time.perf_counter()
+        self.rows.append((paused - self.started, self.error(module.predictor)))
+        self.started += time.perf_counter() - paused
+
+
+def compare(peer, name, count):
+    dataset = load(name)
+    last, columns = draw(dataset, "test", count)
+    actual = targets(dataset, last, columns)
+    started = time.perf_counter()
+    rival = {"chronos": Chronos, "lightgbm": LightGBM}[peer](dataset)
+    ready = time.perf_counter()
+    errors = {peer: abs(rival(last, columns) - actual)}
+    per_network = (time.perf_counter() - ready) * len(dataset.ids) / count
+    print(
+        f"{name}: {peer} is ready after {ready - started:.0f} s, and forecasts all series in {per_network:.3g} s"
+    )
+    started = time.perf_counter()
+    forecaster = Forecaster(enable_progress_bar=False).fit(load(name))
+    fitted = time.perf_counter()
+    forecaster.predict(load(name))
+    feed, asked = load(name), time.perf_counter()
+    forecaster.predict(feed)
+    print(f"  ours after {fitted - started:.0f} s, and in {time.perf_counter() - asked:.3g} s")
+    errors["ours"] = abs(ours(forecaster, dataset, last, columns) - actual)
+    for key, error in errors.items():
+        quarters = [np.nanmean(part) for part in np.array_split(error, 4, 1)]
+        print(
+            f"  {key:<9} MAE {np.nanmean(error):.4g}; by quarter of the horizon",
+            *(f"{q:.4g}" for q in quarters),
+        )
+    wins = (np.nanmean(errors["ours"], 0) < np.nanmean(errors[peer], 0)).sum()
+    print(
+        f"  ours is lower at {wins} of {dataset.horizon} steps; on all windows {forecaster.metrics['test']['mae']:.4g}",
+        flush=True,
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("peer", choices=["chronos", "lightgbm"])
+    parser.add_argument("--names", nargs="+", default=DAY_AHEAD, choices=ALL)
+    parser.add_argument("--sample", type=int, default=1000)
+    args = parser.parse_args()
+    warnings.simplefilter("ignore")
+    for name in args.names:
+        compare(args.peer, name, args.sample)
