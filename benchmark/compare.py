@@ -31,7 +31,6 @@ DEVICES: dict[str, tuple[str, str, Any]] = {
     "narrow-first": ("nn.conv.diffusion_layer", "DiffusionLayer.is_linear", False),
     "graph-cache": ("ops.cache", "is_traced", lambda: True),
     "adjoint-recurrence": ("nn.conv.diffusion_layer", "DiffusionLayer.hooked_steps", {"fused"}),
-    "packed-columns": ("ops.columns", "_packs", lambda *_: False),
     "onednn": ("nn.kernels.dense", "_ONEDNN", False),
     "blocked-gru": ("nn.kernels.gru", "is_traced", lambda: True),
     "blocked-mlp": ("nn.kernels.tanh_mlp", "is_traced", lambda: True),

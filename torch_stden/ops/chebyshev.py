@@ -10,8 +10,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .columns import join_columns, split_columns
-
 Hop = Callable[[Tensor], Tensor]
 
 
@@ -28,15 +26,14 @@ def expand(x: Tensor, hops: Hops, order: int, node_dim: int = -2) -> Tensor:
         return x.movedim(-2, node_dim)
     if hops.transposed is not None and x.requires_grad:
         return _Recurrence.apply(x, expand, contract, hops, order, node_dim)
-    if not x.movedim(-2, 0).is_contiguous():  # a hop is fastest with the nodes outermost
-        (x,) = split_columns(x, 1, -2)
+    x = _nodes_outermost(x, -2)
     terms = [x]
     for hop in hops.each:
         chain = [x, hop(x)]
         while len(chain) <= order:
             chain.append(torch.lerp(chain[-2], hop(chain[-1]), 2.0))  # 2b - a in one pass
         terms += chain[1:]
-    return join_columns(terms, node_dim)
+    return torch.cat([term.movedim(-2, node_dim) for term in terms], -1).contiguous()
 
 
 def contract(y: Tensor, hops: Hops, order: int, node_dim: int = -2) -> Tensor:
@@ -45,14 +42,21 @@ def contract(y: Tensor, hops: Hops, order: int, node_dim: int = -2) -> Tensor:
         return y.movedim(node_dim, -2)
     if hops.transposed is not None and y.requires_grad:
         return _Recurrence.apply(y, contract, expand, hops, order, node_dim)
-    total, *terms = split_columns(y, 2 * order + 1, node_dim)
+    count = 2 * order + 1
+    parts = y.split([y.size(-1) // count] * count, -1)
+    total, *terms = (_nodes_outermost(part, node_dim) for part in parts)
     for hop, (*lower, current) in zip(hops.each, (terms[:order], terms[order:]), strict=True):
         later = None
         for term in reversed(lower):
             term = term if later is None else term - later
             current, later = torch.add(term, hop(current), alpha=2), current
         total = total + hop(current) if later is None else total + hop(current) - later
-    return total if node_dim == 0 else join_columns([total], node_dim)
+    return total if node_dim == 0 else total.contiguous()
+
+
+def _nodes_outermost(x: Tensor, node_dim: int) -> Tensor:
+    """``x`` as ``[..., N, C]``, in the memory order in which a hop is fastest."""
+    return x.movedim(node_dim, 0).contiguous().movedim(0, -2)
 
 
 class _Recurrence(torch.autograd.Function):
