@@ -1,16 +1,19 @@
-"""Time read_flows on the Taiwan month as one long CSV, against a bare read_csv and pivot.
+"""Time read_flows on the Taiwan month: as one long CSV, and as a file per step.
 
-    STDEN_DATA=... python benchmark/read_speed.py [--tenfold]
+    STDEN_DATA=... python benchmark/read_speed.py [--tenfold] [--against CHECKOUT]
 
-Each reading runs in a fresh process, after its imports. --tenfold also reads ten months, for
-which it writes a 1.6 GB file to the temporary folder.
+The long CSV is also read by a bare read_csv and pivot. --against names a checkout of another
+version, whose read_flows then reads the 8,928 small files too. Each reading runs in a fresh
+process, after its imports. The temporary folder needs 1 GB, and 1.6 GB more for --tenfold.
 """
 
 import argparse
 import os
 import resource
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
@@ -21,7 +24,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from torch_stden.io import read_flows
+RAW_OPTIONS = {"columns": "time,source,target,type,speed,volume", "aggregate": "sum"}
 
 
 def write_long(path: Path, months: int) -> int:
@@ -45,46 +48,68 @@ def write_long(path: Path, months: int) -> int:
     return months * len(step)
 
 
+def write_small_files(folder: Path) -> int:
+    """A month of files, made by giving the 24 published ones new times."""
+    raw = sorted(Path(os.environ["STDEN_DATA"], "taiwan", "raw").iterdir())
+    contents, rows = [file.read_bytes() for file in raw], 0
+    folder.mkdir()
+    for step, stamp in enumerate(pd.date_range("2024-05-01", periods=8928, freq="5min")):
+        content = contents[step % len(contents)]
+        content = content.replace(content[:16], f"{stamp:%Y/%m/%d %H:%M}".encode())
+        (folder / f"TDCS_M05A_{stamp:%Y%m%d_%H%M%S}.csv").write_bytes(content)
+        rows += content.count(b"\n")
+    return rows
+
+
 def bare_pandas(path: Path) -> pd.DataFrame:
     return pd.read_csv(path).pivot(index="time", columns=["source", "target"], values="flow")
 
 
-def measure(reader, path: Path) -> tuple[float, float, float]:
+def measure(path: Path, bare: bool = False, checkout: str | None = None) -> tuple[float, ...]:
+    """Seconds, seconds of CPU, peak GB, and the sum of the flows."""
+    if checkout:
+        sys.path.insert(0, checkout)
+    from torch_stden.io import read_flows
+
+    reader = bare_pandas if bare else partial(read_flows, **RAW_OPTIONS if path.is_dir() else {})
     wall, cpu = time.perf_counter(), time.process_time()
-    reader(path)
+    result = reader(path)
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    return time.perf_counter() - wall, time.process_time() - cpu, peak
+    return wall, cpu, peak, np.nansum(result if bare else result.flow, dtype=np.float64)
 
 
-def in_fresh_process(function, *args):
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(function, *args).result()
-
-
-def report(label: str, runs: list[tuple[float, float, float]]) -> float:
-    wall, cpu, peak = map(median, zip(*runs, strict=True))
-    print(f"{label:24} {wall:6.2f} s  ({cpu:.2f} s of CPU, peak {peak:.2f} GB)")
-    return wall
+def compare(path: Path, readers: dict[str, dict], repeats: int) -> None:
+    """Time each of the ``readers``, in turn, and hold it against the last."""
+    runs: dict[str, list] = {label: [] for label in readers}
+    for label in list(readers) * repeats:
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            runs[label].append(pool.submit(measure, path, **readers[label]).result())
+    results = {label: list(map(median, zip(*own, strict=True))) for label, own in runs.items()}
+    *_, last = results.values()
+    for label, (wall, cpu, peak, total) in results.items():
+        assert total == last[3], "the readers disagree"
+        print(
+            f"  {label:20}{wall:6.2f} s {wall / last[0]:5.2f}x  {cpu:6.2f} s of CPU  {peak:.2f} GB"
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tenfold", action="store_true")
+    parser.add_argument("--against")
     parser.add_argument("--repeats", type=int, default=3)
-    args = parser.parse_args()
+    args, ours = parser.parse_args(), {"read_flows": {}}
     with TemporaryDirectory() as folder:
-        path = Path(folder, "flows.csv")
-        print(f"{write_long(path, 1):,} rows")
-        readers = (bare_pandas, read_flows)
-        runs = [[in_fresh_process(measure, r, path) for r in readers] for _ in range(args.repeats)]
-        bare = report("read_csv and pivot", [run[0] for run in runs])
-        ours = report("read_flows", [run[1] for run in runs])
-        print(f"ratio {ours / bare:.2f} (target: at most 1.5)")
+        path, small = Path(folder, "flows.csv"), Path(folder, "small")
+        print(f"One file, {write_long(path, 1):,} rows")
+        compare(path, {"read_csv and pivot": {"bare": True}} | ours, args.repeats)
+        print(f"8,928 files, {write_small_files(small):,} rows")
+        other = {args.against: {"checkout": args.against}} if args.against else {}
+        compare(small, other | ours, args.repeats)
         if args.tenfold:
-            print(f"{write_long(path, 10):,} rows")
-            runs = [in_fresh_process(measure, read_flows, path) for _ in range(args.repeats)]
-            large = report("read_flows", runs)
-            print(f"ratio to one month {large / ours:.1f} (target: at most 12, under 4 GB)")
+            print(f"One file, {write_long(path, 10):,} rows")
+            compare(path, ours, args.repeats)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import lzma
 import re
 import zipfile
 from os import PathLike
+from os.path import splitext
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -24,16 +25,20 @@ def is_gzipped(path: Path) -> bool:
 
 
 def is_compressed(path: File) -> bool:
-    return path.suffix.lower() in _CODECS
+    return path.name.lower().endswith(tuple(_CODECS))
 
 
 def suffix(path: File) -> str:
     """The format's suffix, under any compression."""
-    return Path(path.stem if is_compressed(path) else path.name).suffix.lower()
+    return _split(path)[1].lower()
 
 
 def stem(path: File) -> str:
-    return Path(path.stem).stem if is_compressed(path) else path.stem
+    return _split(path)[0]
+
+
+def _split(path: File) -> tuple[str, str]:
+    return splitext(path.stem if is_compressed(path) else path.name)  # noqa: PTH122 (quicker)
 
 
 def beside(path: Any, name: str) -> File:

@@ -44,13 +44,13 @@ def read_day_rows(table: Table, options: ReadOptions, headers: TimeHeaders) -> R
 
 
 def _ids(table: Table, options: ReadOptions, date: list[int]) -> Ids:
-    """Where no date tells a file's rows apart, its one column of labels must, whatever its name."""
+    """Where no date tells a file's rows apart, its first column of labels must, whatever its name."""
     ids = find_ids(table, options, date)
     own = [i for i, name in enumerate(table.header) if name not in table.added]
     if ids.columns or set(date) & set(own) or len(table) == len(table.origins):
         return ids
     labels = [column for column in own if not holds_numbers(table, column)] or own[:1]
-    return Ids(labels, []) if len(labels) == 1 else ids
+    return Ids(labels[:1], [])
 
 
 def _with_dates(table: Table, options: ReadOptions) -> tuple[Table, list[int]]:

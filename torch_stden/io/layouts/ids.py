@@ -34,7 +34,10 @@ class Ids(NamedTuple):
             time=[table.header[column] for column in time],
             ids=[table.header[column] for column in self.columns],
             values=values,
-            id_option=None if self.ends else "sensor_col" if self.are_sensors else "edge_col",
+            id_option="sensor_col" if self.are_sensors else "edge_col",
+            id_parts=None
+            if self.ends and not self.parts
+            else [table.header[i] for i in self.parts],
             kind=("sensors" if self.are_sensors else "edges") if self.columns else None,
             by_file=not (self.columns or options.sensor_id),
         )
@@ -43,6 +46,8 @@ class Ids(NamedTuple):
 def find_ids(table: Table, options: ReadOptions, taken: list[int]) -> Ids:
     sensors, edges = table.several(options.sensor_col), table.several(options.edge_col)
     ends = end_columns(table, options, taken + sensors)
+    if len(edges or sensors) > 1 and not options.source_col:
+        ends = []  # both directions of a street list the same cross streets as From and To
     if edges or sensors:
         return Ids(edges or sensors, ends, not (edges or ends))
     # Beside two end nodes, a bare "id" numbers the rows, and a "road" has many edges.

@@ -15,6 +15,7 @@ from ..tables import names
 from ..tables.table import Table
 from ..time.clock import clock_unit, in_seconds, time_of_day
 from ..time.columns import read_stamps, time_columns
+from ..time.steps import HOUR
 from ..time.stamps import Stamps, parse_stamps
 from .ids import find_ids
 from .paths import with_file_dates
@@ -110,7 +111,7 @@ def _has_day_rows(
     if not time:
         return len(rest.header) > 0 and with_file_dates(rest) is not None
     stamps = read_stamps(rest, time, options)[1]
-    if not stamps.dated or (stamps.wall % DAY).any():
+    if not stamps.dated or np.ptp(stamps.wall % DAY) or stamps.wall[0] % DAY > HOUR / 4:
         return False
     if find_ids(rest, options, time).columns or 2 * len(stamps.wall) <= len(table):
         return True

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 
 import numpy as np
+import pandas as pd
 
 from ...errors import InputError, option
 from ..messages import listing, notice
@@ -98,11 +99,15 @@ def row_number_columns(table: Table, time: list[int]) -> list[int]:
     """The columns that only count the rows, going by their values and their name or place."""
     found = []
     for column, name in enumerate(table.header):
-        leads = column == 0 and table.first(0) in ("0", "1") and names.key(name) not in names.FLOW
-        may_be = leads or names.key(name) in names.ROW_NUMBER
-        if may_be and column not in time and len(table) > 2 and table.first(column).isdigit():
-            head = table.select([column]).filter(np.arange(len(table)) < 200).texts(0)
-            if all(map(str.isdigit, head)) and np.mean(np.diff(list(map(float, head))) == 1) > 0.9:
+        is_named = names.key(name) in names.ROW_NUMBER
+        if column not in time and (is_named or (column == 0 and names.key(name) not in names.FLOW)):
+            cells = pd.Series(table.data[column][:200].to_pylist(), dtype="str")
+            numbers = pd.to_numeric(cells, errors="coerce")
+            if (
+                len(cells) > 2
+                and (is_named or numbers[0] < 2)
+                and (numbers.diff()[1:] == 1).mean() > 0.9
+            ):
                 found.append(column)
     return found
 

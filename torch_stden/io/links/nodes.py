@@ -78,10 +78,10 @@ def placed(network: Network, nodes: Nodes, is_unlabelled: bool) -> Network:
 
 def refuse_respelt_nodes(name: str, ids: list[str], listed: list[str]) -> None:
     """Birch and BIRCH are one junction typed in two ways, unless both are ``listed`` as nodes."""
-    folded = pd.Series(ids, dtype="str").str.casefold()
+    folded = pd.Series(ids, dtype="str").str.normalize("NFKC").str.casefold().str.rstrip(".")
     for _, alike in pd.Series(ids)[folded.duplicated(keep=False)].groupby(folded):
         if not set(alike) <= set(listed):
             raise InputError(
-                f"{name}: the nodes {listing(alike)} differ only in letter case. Use one spelling "
+                f"{name}: the nodes {listing(alike)} look like one in different spellings. Use one "
                 f"or, if they are different nodes, list both in a table given as {option('nodes')}."
             )

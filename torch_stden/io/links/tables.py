@@ -31,7 +31,7 @@ def network_from_tables(
     """Nodes come in the order of ``nodes``, and then in the order of their ids.
 
     With ``tidy``, as for a table that people type, a row that is listed twice counts once, and
-    nodes that differ only in letter case are refused.
+    nodes that look like one in two spellings are refused.
     """
     options = replace(options, missing_value=None)
     if not links.has_header and len(links.header) in (2, 3):

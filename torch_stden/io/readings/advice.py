@@ -125,15 +125,15 @@ def _total_label(labels: pd.Series, values: np.ndarray, group: np.ndarray) -> st
 
 
 def _is_time(column: pd.Series) -> bool:
-    is_named = names.bare_key(str(column.name)) in (*names.CLOCK, *names.MINUTE, "std", "stunde")
+    is_named = names.bare_key(str(column.name)) in (*names.CLOCK, *names.MINUTE, "std")
     return is_named or bool(re.fullmatch(r"\d\d?:\d\d.{0,9}", column.iloc[0]))
 
 
 def _with_id(records: Records, columns: list[str]) -> str:
     layout = records.layout
-    if layout.id_option is None:
+    if layout.id_parts is None:
         return f"{option('where')} to keep the rows of one {columns[0]!r}"
-    return option(layout.id_option, ",".join(layout.ids + columns))
+    return option(layout.id_option, ",".join(layout.id_parts + columns))
 
 
 def _merge_option(records: Records) -> str:

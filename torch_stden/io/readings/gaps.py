@@ -16,7 +16,10 @@ def blank_negative_markers(records: Records, options: ReadOptions) -> None:
     given = per_channel(options, "missing_value", records.channels)
     for name, values, markers in zip(records.channels, records.values, given, strict=True):
         lowest = np.fmin.reduce(values)
-        if not markers and lowest in _MARKERS and not ((values < 0) & (values != lowest)).any():
+        if markers or not lowest < 0:
+            continue
+        negative = values[values < 0]
+        if (negative == lowest).all() and (lowest in _MARKERS or len(negative) >= 10):
             notice(
                 f"{records.where(int(np.argmax(values == lowest)))}: {lowest:g} is the only "
                 f"negative value of {name!r}, and was read as missing. "

@@ -25,6 +25,7 @@ class Layout:
         time: The names of the columns of the time.
         ids: Those of the id, and ``values`` those of the readings.
         id_option: The option that could name more columns for the id.
+        id_parts: What that option would list now; None if no such option helps.
         kind: ``"edges"`` or ``"sensors"``, if a column name says which.
         by_file: Whether the files' names are the ids, for want of a column.
         order: A wide table's ids, in the order of its columns.
@@ -35,7 +36,8 @@ class Layout:
     time: list[str]
     ids: list[str]
     values: list[str]
-    id_option: str | None = None
+    id_option: str = "sensor_col"
+    id_parts: list[str] | None = None
     kind: str | None = None
     by_file: bool = False
     order: list[str] | None = None

@@ -12,8 +12,9 @@ def encode(cells: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
         cells = cells.cast(pa.large_string())  # Arrow lacks some kernels for these
     array = pc.dictionary_encode(cells).unify_dictionaries().combine_chunks()
     values = pa.concat_arrays([array.dictionary, pa.nulls(1, array.dictionary.type)])
-    codes = array.indices.cast(pa.int32()).fill_null(len(values) - 1).to_numpy()
-    codes, used = compact(codes, len(values))
+    indices = array.indices.cast(pa.int32())
+    indices = indices.fill_null(len(values) - 1) if indices.null_count else indices
+    codes, used = compact(indices.to_numpy(), len(values))
     return codes, values.take(used)
 
 

@@ -20,10 +20,35 @@ YEAR, MONTH, DAY = (
     ("month", "mo", "mon", "m", "mm"),
     ("day", "dd", "d"),
 )
-HOUR = ("hour", "hr", "hh", "h", "hourofday", "hourending", "hourbeginning", "starthour", "he")
+HOUR = (
+    "hour",
+    "hr",
+    "hh",
+    "h",
+    "hourofday",
+    "hourending",
+    "hourbeginning",
+    "starthour",
+    "he",
+    "stunde",
+    "heure",
+    "hora",
+    "uur",
+)
 MINUTE = ("minute", "min", "mm", "mi")
 CLOCK = ("time", "timeofday", "starttime", *HOUR, "interval", "period", "seconds", "minutes")
-CALENDAR = (*YEAR[:3], "month", "day", "hour", "minute", "week", "weekday", "dayofweek", "dow")
+CALENDAR = (
+    *YEAR[:3],
+    "month",
+    "day",
+    "hour",
+    "minute",
+    "week",
+    "weekday",
+    "dayofweek",
+    "dow",
+    "interval",
+)
 SOURCE = (*_spellings("source from src origin init tail start", "nodeid node id"), "u", "anode")
 TARGET = (
     *_spellings("target to dst dest destination term head end", "nodeid node id"),

@@ -14,7 +14,22 @@ from . import names
 from .codes import encode, first_row
 from .table import TEXT, Table, is_text
 
-MISSING = ("", "na", "n/a", "n.a.", "nan", "null", "none", "-", "--", "–", "—", "#n/a", "#div/0!")
+MISSING = (
+    "",
+    "na",
+    "n/a",
+    "n.a.",
+    "n/e",
+    "nan",
+    "null",
+    "none",
+    "-",
+    "--",
+    "–",
+    "—",
+    "#n/a",
+    "#div/0!",
+)
 _PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?"
 _WITH_POINT = rf"{_PLAIN}|[+-]?[1-9][0-9]{{0,2}}(?:[, '’][0-9]{{3}})+(?:\.[0-9]*)?"
 _FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}

@@ -189,7 +189,8 @@ class Table:
             codes, texts = self.labels(column)
             name = names.key(self.header[column])
             hashes = pd.util.hash_array(np.array([f"{name}={text}" for text in texts], object))
-            total += np.where([text == "" for text in texts], np.uint64(0), hashes)[codes]
+            hashes[[text == "" for text in texts]] = 0
+            total += hashes[codes]
         return total
 
     def _only(self, found: list[int]) -> int:

@@ -29,14 +29,14 @@ def read_workbook(
         if engine == "openpyxl":
             shown = [title for title in titles if book.book[title].sheet_state == "visible"]
         wanted = [title for title in titles if title == options.sheet] if options.sheet else shown
-        heads = {t: _texts(book.parse(t, nrows=HEAD_ROWS, **_AS_THEY_ARE)) for t in wanted}
+        heads = {t: _texts(pd.read_excel(book, t, nrows=HEAD_ROWS, **_AS_THEY_ARE)) for t in wanted}
         tabular = [t for t, rows in heads.items() if sum(sum(map(bool, r)) > 1 for r in rows) > 1]
         choices = [t for t in tabular if _has_header(heads[t], known)] or tabular or wanted
         if len(choices) != 1:
             raise InputError(
                 f"{path}: choose one of the sheets {listing(titles)} with {option('sheet')}."
             )
-        cells = book.parse(choices[0], **_AS_THEY_ARE)
+        cells = pd.read_excel(book, choices[0], **_AS_THEY_ARE)
     name = f"{path}, sheet {choices[0]!r}"
     if engine == "openpyxl":
         _refuse_unsaved_formulas(content, choices[0], cells, name)

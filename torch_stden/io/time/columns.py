@@ -50,14 +50,14 @@ def clock_columns(table: Table, taken: list[int]) -> list[int]:
     if written:
         return [_likeliest(table, written, names.CLOCK)]
     hour = table.find(names.CLOCK, taken)
-    if hour is None or not table.first(hour)[:1].isdigit():
+    if hour is None:
         return []
     is_hour = names.bare_key(table.header[hour]) in names.HOUR
-    if (
-        names.bare_key(table.header[hour]) not in ("time", *names.HOUR)
-        and len(table.labels(hour)[1]) == 1
-    ):
-        return []  # the length of every interval
+    # A column of intervals may hold their names, or their one length.
+    is_number = table.first(hour)[:1].isdigit()
+    is_time = names.bare_key(table.header[hour]) == "time"
+    if not (is_hour or (is_number and (is_time or len(table.labels(hour)[1]) > 1))):
+        return []
     minute = table.find(names.MINUTE, [*taken, hour]) if is_hour else None
     return [hour] if minute is None else [hour, minute]
 
@@ -66,7 +66,7 @@ def read_stamps(
     table: Table, columns: list[int], options: ReadOptions
 ) -> tuple[np.ndarray, Stamps]:
     """The distinct stamps in ``columns`` and, for each row, the index of its stamp."""
-    firsts = [table.first(column) for column in columns[:3]]
+    firsts = [_whole(table.first(column)) for column in columns[:3]]
     is_split = len(firsts) == 3 and all(re.fullmatch(r"\w{1,4}|[^\W\d]+", cell) for cell in firsts)
     count = len(columns) if options.time_format else 3 if is_split else 1
     codes, stamps = _read_joined(table, columns[:count], options)
@@ -125,7 +125,7 @@ def _is_midnight(table: Table, column: int) -> bool:
     """Whether a column holds dates without times of day, going by its first rows."""
     head = replace(table, data=table.data.select([column])[:2000])
     clocks = (
-        re.search(r"[T ](\d\d?:[\d:]+( ?[AP]M)?)|^(\d{9,}|\d+[.,]\d*[1-9])", t)
+        re.search(r"[T ](\d\d?:[\d:]+( ?[AP]M)?)|^(\d{9,}|\d+[.,]\d*[1-9]\d*$)", t)
         for t in head.labels(0)[1]
     )
     return all(not clock or time_of_day(clock[1] or "") == (0, False) for clock in clocks)
@@ -140,7 +140,12 @@ def _read_joined(
         return codes, Stamps.of(pd.DatetimeIndex(values.to_pandas()))
     codes, rows = table.joined_labels(columns, "time")
     if len(columns) == 3 and not options.time_format:
-        texts = [_spell_date(row, [table.header[column] for column in columns]) for row in rows]
+        texts = [
+            _spell_date(tuple(map(_whole, row)), [table.header[column] for column in columns])
+            for row in rows
+        ]
+    elif len(columns) == 1:
+        texts = [row[0] for row in rows]
     else:
         texts = [
             " ".join([*(re.sub(r"[T ]00:00:00(\.0+)?$", "", c) for c in r[:-1]), r[-1]])
@@ -148,6 +153,12 @@ def _read_joined(
         ]
     name = table.header[columns[0]]
     return codes, parse_stamps(texts, options, lambda i: table.where(first_row(codes, i)), name)
+
+
+def _whole(cell: str) -> str:
+    """A whole number without the point that it gets in a column of floats."""
+    is_whole = re.fullmatch(r"\d+\.\d*([eE]\+?\d+)?", cell) and float(cell) % 1 == 0
+    return f"{float(cell):.0f}" if is_whole else cell
 
 
 def _spell_date(parts: tuple[str, ...], header: list[str]) -> str:
@@ -170,7 +181,7 @@ def _read_clock(
 ) -> tuple[np.ndarray, Stamps] | None:
     """Each row's index into the times of day, and those; None for a spelling that is not theirs."""
     codes, rows = table.joined_labels(columns, "time")
-    texts = [":".join([row[0], *(part.zfill(2) for part in row[1:])]) for row in rows]
+    texts = [":".join(_whole(part).zfill(2) for part in row) if row[1:] else row[0] for row in rows]
     numbers = pd.to_numeric(pd.Series(texts).str.replace(",", "."), errors="coerce").to_numpy()
     unit, mark = None, None
     # 08.15 is a quarter past eight, but 0.25 is a quarter of a day.
