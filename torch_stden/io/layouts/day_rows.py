@@ -44,7 +44,7 @@ def read_day_rows(table: Table, options: ReadOptions, headers: TimeHeaders) -> R
 
 
 def _ids(table: Table, options: ReadOptions, date: list[int]) -> Ids:
-    """Where no date tells a file's rows apart, its first column of labels must, whatever its name."""
+    """Where no date tells a file's rows apart, its first column of labels must."""
     ids = find_ids(table, options, date)
     own = [i for i, name in enumerate(table.header) if name not in table.added]
     if ids.columns or set(date) & set(own) or len(table) == len(table.origins):
