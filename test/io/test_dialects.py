@@ -24,7 +24,7 @@ SPELLINGS = {
     "pipes": lambda t: t.replace(",", "|"),
     "padding": lambda t: t.replace(",", " , "),
     "titles": lambda t: "Counts, May,,,\n# Exported: 2024-06-01\nDate,2024-06-01\n\n" + t,
-    "59 titles": lambda t: "Counts, as published\n" * 59 + t,
+    "59 titles": lambda t: "Counts, as published\n" * 59 + t.replace(",", ";"),
     "a last row of totals": lambda t: t + "Total,,,,24096\n",
     "no last line end": lambda t: t.rstrip(),
     "separator hint": lambda t: "sep=;\n" + t.replace(",", ";"),

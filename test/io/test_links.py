@@ -101,3 +101,11 @@ def test_sumo_offset_is_undone(save):
     assert network.crs == "+proj=utm +zone=33"
     assert lines(network) == [[[400, 5000], [401, 5001], [402, 5000]]]
     assert network.pos.tolist() == [[400, 5000], [402, 5000]]
+
+
+def test_averages_with_the_dates_of_their_surveys(by_id):
+    dates = ["2023-03-14", "2023-03-15", "2023-06-02"]
+    table = pd.DataFrame({"site": list("abc"), "date": dates, "aadt": [1, 2, 3]})
+    with pytest.raises(InputError, match="--time-col none"):
+        read_flows(table)
+    assert by_id(read_flows(table, time_col="none")) == {"a": [1], "b": [2], "c": [3]}

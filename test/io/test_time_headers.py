@@ -71,3 +71,15 @@ def test_sites_that_follow_each_other_in_one_file():
     table = pd.DataFrame({"time": HOURS, "Ort": np.repeat(["a", "b"], 24), "count": COUNTS})
     with pytest.raises(InputError, match="--sensor-col Ort"):
         read_flows(table)
+
+
+@pytest.mark.parametrize("spelling", ["H{}", "{0}-{0}", "{}"])
+def test_rows_that_are_hours_already(spelling):
+    table = pd.DataFrame({spelling.format(i): COUNTS for i in range(24)}, HOURS)
+    assert read_flows(table).flow.shape == (48, 24, 1)
+
+
+def test_a_flow_among_other_numbers_is_not_one_series_of_several():
+    table = pd.DataFrame({"Day Class": 3, "Road Flow": COUNTS}, HOURS)
+    with pytest.raises(InputError, match=r"--value-col, or give --layout wide"):
+        read_flows(table)

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from torch_stden.io import read_flows
+from torch_stden.io.time import grid
 from torch_stden.io.time.zones import on_clock_of
 from torch_stden.utils import InputError
 
@@ -250,10 +251,10 @@ def test_a_day_of_reset_clocks(one_edge):
         read_flows(one_edge(times[0].append(times[1])))
 
 
-def test_size_limit():
-    times = pd.date_range("2024", periods=50_000, freq="min")
-    with pytest.raises(InputError, match="2,000,000,000"):
-        read_flows(pd.DataFrame({"time": times, "sensor": range(len(times)), "flow": 1}))
+def test_size_limit(long, monkeypatch):
+    monkeypatch.setattr(grid, "MAX_VALUES", 23)
+    with pytest.raises(InputError, match="8 steps of 3 series are past the limit"):
+        read_flows(long)
 
 
 @pytest.mark.parametrize("step", ["1min", "15min"])

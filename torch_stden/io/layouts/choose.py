@@ -60,12 +60,17 @@ def read_records(table: Table, options: ReadOptions, known_ids: Collection[str])
         if not (time or options.start or options.step or all_ids):
             raise _no_time(table)
         keys = series_columns(table, options, taken + numbering, known_ids)
-        if _is_wide(table, options, keys, known_ids):
+        is_wide = _is_wide(table, options, keys, known_ids)
+        if is_wide or not (options.value_col or table.find(names.FLOW) is not None):
             _refuse_hidden_ids(table, options, times[1], keys, known_ids)
+        if is_wide:
             return read_wide(table, options, time, times, keys)
     elif not time:
         if not _is_snapshot(table, ids, options):
-            raise _no_time(table)
+            raise table.lacks(
+                "ids repeat, but there is no time column",
+                f"Name it with {option('time_col')}, or keep one snapshot with {option('where')}",
+            )
         times = _step_numbers(np.zeros(len(table), np.int32))
     return read_long(table, options, time, times, ids, taken + numbering)
 
@@ -107,15 +112,15 @@ def _is_wide(
         return False
     if any(key.ends or key.id in known_ids for key in keys.values()):
         return True
+    # A site's flow stands alone, or among columns that are not named like flows.
     headers = [table.header[column] for column in keys]
-    is_measure = len(keys) == 1 and (
-        names.quantity(headers[0]) or "flow" in names.words(headers[0])
-    )
-    return (
-        bool(keys)
-        and not is_measure
-        and not any(names.bare_key(n) in (*names.FLOW, "y") for n in headers)
-    )
+    flows = sum(names.has_word(name, "flow volume count counts vehicles") for name in headers)
+    if len(keys) == 1 and (flows or names.quantity(headers[0])):
+        return False
+    usual = names.FLOW if table.named("ds") is None else ("y",)
+    levels = sum(names.quantity(name) == "level" for name in headers)
+    is_mixed = 0 < flows < len(keys) or 0 < levels < len(keys)
+    return bool(keys) and not (is_mixed or any(names.bare_key(name) in usual for name in headers))
 
 
 def _refuse_hidden_ids(
@@ -133,9 +138,12 @@ def _refuse_hidden_ids(
     )
     rows = max(len(origin.lines) for origin in table.origins)
     if not keys or (2 * len(stamps.wall) <= rows and not is_evident):
+        hint = "".join(
+            f", with {name!r} among them" for name in table.header if names.is_direction(name)
+        )
         raise table.lacks(
             "no column of edge or sensor ids",
-            f"Name those that together tell a time's rows apart with {option('sensor_col')} or "
+            f"List the columns that tell a time's rows apart{hint}, in {option('sensor_col')} or "
             f"{option('edge_col')}, or see {option('source_col')} and {option('target_col')}",
         )
 

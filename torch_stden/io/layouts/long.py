@@ -23,7 +23,7 @@ def read_long(
     taken: list[int],
 ) -> Records:
     """``time`` are the columns of ``times``, and ``taken`` others that cannot hold the flow."""
-    values = _value_columns(table, options, time + ids.columns + taken)
+    values = _value_columns(table, options, time + ids.columns + taken, bool(ids.columns))
     weights = [table.require(name, "the weight's name") for name in weight_names(options)]
     columns = list(dict.fromkeys(values + weights))
     rest = table.without(time + ids.columns + columns)
@@ -45,7 +45,9 @@ def read_long(
     )
 
 
-def _value_columns(table: Table, options: ReadOptions, taken: list[int]) -> list[int]:
+def _value_columns(
+    table: Table, options: ReadOptions, taken: list[int], has_ids: bool
+) -> list[int]:
     if options.value_col:
         named = table.several(",".join(options.value_col))
         named = named or [table.require(name, option("value_col")) for name in options.value_col]
@@ -60,8 +62,9 @@ def _value_columns(table: Table, options: ReadOptions, taken: list[int]) -> list
     if not found:
         found = [i for i in rest if holds_numbers(table, i) and not _describes(table.header[i])]
     if len(found) != 1:
+        wide = f", or give {option('layout', 'wide')} if each is a series" * (not has_ids)
         raise table.lacks(
-            "cannot tell which column holds the flow", f"Name it with {option('value_col')}"
+            "cannot tell which column holds the flow", f"Name it with {option('value_col')}{wide}"
         )
     return found
 

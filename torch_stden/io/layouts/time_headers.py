@@ -15,8 +15,8 @@ from ..tables import names
 from ..tables.table import Table
 from ..time.clock import clock_unit, in_seconds, time_of_day
 from ..time.columns import read_stamps, time_columns
-from ..time.steps import HOUR
 from ..time.stamps import Stamps, parse_stamps
+from ..time.steps import HOUR
 from .ids import find_ids
 from .paths import with_file_dates
 
@@ -45,9 +45,20 @@ def time_headers(
             list(dates), parse_stamps(texts, options, lambda _: f"{table.name}, header")
         )
     found = _clock_headers(header) or _numbered_headers(table, options, known_ids)
+    if found and _has_times_of_day(table.without(found.columns), options):
+        found = None
     if found is None and options.layout:
         raise table.lacks("no times of day, such as 08:00 or h8,", f"Leave out {option('layout')}")
     return found
+
+
+def _has_times_of_day(rest: Table, options: ReadOptions) -> bool:
+    """Whether the rows are steps already. A day may be stamped with its first quarter hour."""
+    if not (time := time_columns(rest, options)):
+        return False
+    stamps = read_stamps(rest, time, options)[1]
+    clock = stamps.wall % DAY
+    return not stamps.dated or np.ptp(clock) > 0 or clock[0] > HOUR / 4
 
 
 def _clock_headers(header: dict[int, str]) -> TimeHeaders | None:
@@ -77,7 +88,7 @@ def _numbered_headers(
             families[f"{match[1]} {match[3]}".strip()][column] = int(match[2])
     family = max(families, key=lambda name: len(families[name]), default="")
     numbers = np.array(list(families[family].values()))
-    is_hours = names.has_word(family, _HOURS) and len(numbers) > 2 and numbers.max() <= 24
+    is_hours = names.has_word(family, _HOURS) and len(numbers) > 5 and numbers.max() <= 24
     is_numbered = (
         len(numbers) in (24, 48, 96, 144, 288)
         and numbers.min() < 2
@@ -110,9 +121,9 @@ def _has_day_rows(
     time = time_columns(rest, options)
     if not time:
         return len(rest.header) > 0 and with_file_dates(rest) is not None
-    stamps = read_stamps(rest, time, options)[1]
-    if not stamps.dated or np.ptp(stamps.wall % DAY) or stamps.wall[0] % DAY > HOUR / 4:
+    if _has_times_of_day(rest, options):
         return False
+    stamps = read_stamps(rest, time, options)[1]
     if find_ids(rest, options, time).columns or 2 * len(stamps.wall) <= len(table):
         return True
     headers = [table.header[column] for column in columns]

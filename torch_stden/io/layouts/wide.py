@@ -64,7 +64,11 @@ def series_columns(
         for i, key in others.items()
         if key.id not in known_ids and names.quantity(str(key)) == "level"
     }
-    if len(levels) < len(keys) + len(others):
+    if 0 < len(levels) < len(keys) + len(others) - 1 and not (options.layout or options.value_col):
+        notice(
+            f"{table.name}: skipped {listing(others[i] for i in sorted(levels))}, named unlike "
+            f"counts. {option('layout', 'wide')} keeps them."
+        )
         others = {column: key for column, key in others.items() if column not in levels}
     return dict(sorted((keys | others).items()))
 

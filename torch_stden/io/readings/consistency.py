@@ -7,6 +7,7 @@ import pandas as pd
 
 from ...errors import InputError, option
 from ..messages import listing, notice
+from ..options import ReadOptions
 from ..series import Key
 from ..tables import names
 from ..tables.codes import first_row
@@ -29,6 +30,16 @@ def refuse_respelt_ids(records: Records, present: np.ndarray) -> None:
                 f"{listing(records.keys[column] for column in columns)} look like one id in "
                 "different spellings. Use one spelling, or make them clearly different."
             )
+
+
+def refuse_survey_dates(records: Records, options: ReadOptions) -> None:
+    """Annual averages may come with the date of each site's survey, and are no time series."""
+    is_one_each = len(records.key) == len(records.keys) and len(records.stamps.wall) > 2
+    if is_one_each and not options.step:
+        raise InputError(
+            f"{records.where(0)}: each series has one reading, at a time of its own. To read them "
+            f"as one snapshot, give {option('time_col', 'none')}."
+        )
 
 
 def refuse_files_in_turn(records: Records, present: np.ndarray) -> None:

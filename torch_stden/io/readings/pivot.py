@@ -19,6 +19,7 @@ from .repeats import repeats
 
 def pivot(records: Records, options: ReadOptions, name: str) -> Series:
     """Lay the readings out as ``[steps, series, channels]``, hidden channels included."""
+    consistency.refuse_survey_dates(records, options)
     grid = lay_out(records, options)
     gaps.blank_negative_markers(records, options)
     flow, present = _fill(records, grid, options)

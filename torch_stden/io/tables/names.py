@@ -24,7 +24,6 @@ HOUR = (
     "hour",
     "hr",
     "hh",
-    "h",
     "hourofday",
     "hourending",
     "hourbeginning",

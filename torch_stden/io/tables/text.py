@@ -1,10 +1,12 @@
 """Delimited text, split into cells and nothing more."""
 
+import codecs
 import csv
 import io
 import re
 from collections.abc import Callable, Collection, Iterator
 from itertools import islice
+from typing import BinaryIO
 
 import charset_normalizer
 import numpy as np
@@ -20,7 +22,7 @@ from .header import HEAD_ROWS, find_header
 from .names import clean
 from .table import TEXT, Origin, Table
 
-BLOCK = 1 << 24  # bytes of text that are held at a time
+BLOCK = 1 << 23  # bytes of text that are held at a time
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = "\t;|,"  # commas come last, as they may be decimal marks
 
@@ -30,7 +32,8 @@ class TextFile:
 
     def __init__(self, path: File, options: ReadOptions, known: Collection[str]) -> None:
         self.path, self.encoding = path, options.encoding or _encoding(path)
-        with self._open() as file:
+        self.encoding = codecs.lookup(self.encoding).name.replace("-", "_")
+        with io.TextIOWrapper(open_bytes(path), self.encoding, newline="") as file:
             head = list(islice(file, HEAD_ROWS))
         if head and "\0" in head[0]:
             raise InputError(
@@ -73,7 +76,7 @@ class TextFile:
         for path in paths:
             with open_bytes(path) as file:
                 content = file.read()
-            if self.encoding not in ("utf_8", "utf-8") or not content.startswith(top):
+            if self.encoding != "utf_8" or not content.startswith(top):
                 return None
             body = content[len(top) :].removeprefix(b"\xef\xbb\xbf")
             bodies.append(body if body.endswith(b"\n") else body + b"\n")
@@ -87,17 +90,17 @@ class TextFile:
         is_line_per_row = len(data) == sum(len(origin.lines) for origin in origins)
         return Table(data, origins, self.separator) if is_line_per_row else None
 
-    def _open(self) -> io.TextIOWrapper:
-        return io.TextIOWrapper(open_bytes(self.path), self.encoding, newline="")
-
     def _blocks(self) -> Iterator[bytes]:
-        with self._open() as file:
-            for _ in self.top:
-                file.readline()
+        """The text below the header as UTF-8, in whole rows."""
+        with open_bytes(self.path) as file:
+            if self.encoding != "utf_8":
+                source = pa.PythonFile(file, "r")
+                file = io.BufferedReader(pa.transcoding_input_stream(source, self.encoding, "utf8"))
+            file.read(len("".join(self.top).encode()))
             while block := file.read(BLOCK) + file.readline():
-                if '"' in block and block.count('"') % 2:  # a quoted cell goes on
-                    block += "".join(_up_to_a_quote(file))
-                yield block.encode()
+                if b'"' in block and block.count(b'"') % 2:  # a quoted cell goes on
+                    block += b"".join(_up_to_a_quote(file))
+                yield block
 
     def _parse_leniently(self, block: bytes, start: int, skipped: list[int]) -> pa.Table:
         """Add to ``skipped`` the numbers of blank lines, comments and an unfinished last line."""
@@ -133,7 +136,7 @@ class TextFile:
             pa.BufferReader(block),
             pyarrow.csv.ReadOptions(
                 column_names=columns,
-                block_size=max(1 << 21, 2048 * self.width),
+                block_size=max(1 << 20, 2048 * self.width),
                 use_threads=on_ragged is None,
             ),
             pyarrow.csv.ParseOptions(
@@ -172,10 +175,10 @@ def _ends_in_cell(content: bytes) -> bool:
     return content[-1:].isalnum() or content.endswith((b".", b":", b"-"))
 
 
-def _up_to_a_quote(file: io.TextIOWrapper) -> Iterator[str]:
+def _up_to_a_quote(file: BinaryIO) -> Iterator[bytes]:
     for line in file:
         yield line
-        if line.count('"') % 2:
+        if line.count(b'"') % 2:
             return
 
 
@@ -198,11 +201,12 @@ def _encoding(path: File) -> str:
 
 
 def _separator(lines: list[str]) -> str:
-    # The sniffer wants rows of one shape, so it gets the commonest.
+    # The sniffer wants rows of one shape, so it gets the commonest below the titles.
     rows = re.sub(r'"[^"]*"|^#.*', "", "".join(lines), flags=re.M).splitlines()
+    rows = [row for row in rows if set(row) & set(_SEPARATORS)][-7:]
     shapes = [tuple(map(row.count, _SEPARATORS)) for row in rows]
     usual = max(shapes, key=lambda shape: sum(shape) * shapes.count(shape), default=())
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)
-    sample = rows[shapes.index(usual)].replace("'", "").replace('"', "") if any(usual) else ","
+    sample = rows[shapes.index(usual)].replace("'", "").replace('"', "") if rows else ","
     return sniffer.sniff(sample, _SEPARATORS).delimiter

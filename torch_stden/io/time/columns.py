@@ -16,7 +16,7 @@ from ..tables.table import Table
 from .clock import clock_unit, in_seconds, time_of_day
 from .stamps import Stamps, not_a_time, parse_stamps, runs_to_24
 
-_DURATIONS = "travel journey duration delay elapsed updated"
+_DURATIONS = "travel journey duration delay elapsed updated peak"
 
 
 def time_columns(table: Table, options: ReadOptions) -> list[int]:

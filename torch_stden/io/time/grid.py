@@ -139,10 +139,10 @@ def _strays(
     """Which times belong to a few rows that lie far before or after all the others."""
     distinct = np.unique(times[is_used])
     stray = np.zeros(len(times), bool)
-    if len(distinct) < 3:
+    if len(distinct) < 2:
         return stray
-    gaps, middle = np.diff(distinct), len(distinct) // 2
-    usual = np.quantile(gaps, 0.5, method="lower")
+    gaps, middle = np.diff(distinct), (len(distinct) - 1) // 2
+    usual = np.quantile(gaps, 0.5, method="lower") if len(gaps) > 1 else DAY
     span = distinct[(3 * len(distinct) - 4) // 4] - distinct[len(distinct) // 4]
     cuts = np.flatnonzero(gaps > max(2 * span, 30 * usual, min(30 * DAY, 5000 * usual)))
     for cut in cuts:
