@@ -153,6 +153,7 @@ def _at_level(table: Tensor, level: float) -> Tensor:
 def _tails(below: Tensor, above: Tensor) -> Tensor:
     """The factors ``[LEVELS, 2, F]`` that leave each level's tails beyond the widths."""
     scores = torch.stack([below, above]).flatten(1, -2).transpose(1, 2).numpy()
+    scores = np.pad(scores, ((0, 0), (0, 0), (0, 1)), constant_values=np.nan)  # never empty
     ordered, count = np.sort(scores), (~np.isnan(scores)).sum(2, keepdims=True)
     ranks = np.ceil((count + 1) * (1 + LEVELS) / 2).astype(np.int64).clip(1, count.clip(1)) - 1
     found = np.take_along_axis(ordered, ranks, 2)

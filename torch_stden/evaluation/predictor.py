@@ -19,6 +19,7 @@ from ..nn import STDEN, Decoding
 from ..series.storage import column_blocks
 from .batching import DeviceMover, inference_batch, spread_out
 from .calibration import DEFAULT_LEVEL, Calibration, Outlook, Sample
+from .hedge import best_mix, has_few_days, hedged
 
 _CALIBRATION_VALUES = 2**20
 _FEW_SERIES = 10
@@ -67,6 +68,7 @@ class Predictor:
         floor: The least possible value of each target, ``[F]``.
         step_seconds: The length of a step, if the data has timestamps.
         calibration: Set by :meth:`calibrate`; until then, there is only :meth:`outlook`.
+        mix: Set with it for an adaptive model that has seen few days; see :func:`hedged`.
     """
 
     model: Module
@@ -74,17 +76,16 @@ class Predictor:
     floor: Tensor
     step_seconds: int = 0
     calibration: Any = None
+    mix: Tensor | None = None
     move: DeviceMover = field(default_factory=DeviceMover)
 
     @classmethod
-    def of(
-        cls, model: Module, dataset: FlowDataset, floor: Tensor, calibration: Any = None
-    ) -> "Predictor":
+    def of(cls, model: Module, dataset: FlowDataset, floor: Tensor, **fitted: Any) -> "Predictor":
         step = 0 if dataset.calendar is None else dataset.calendar.step_seconds
         # An adaptive model's forecast is the same in any units.
         is_adaptive = getattr(model, "adaptive", False)
         scaler = dataset.scaler.uncentred() if is_adaptive else dataset.scaler
-        return cls(model, scaler, floor, step, calibration)
+        return cls(model, scaler, floor, step, **fitted)
 
     def __call__(
         self, batch: Data, level: float = DEFAULT_LEVEL, periods: Tensor | None = None
@@ -118,6 +119,8 @@ class Predictor:
         """The model's forecast before calibration, on the CPU."""
         flow, widths = decode(self.model, self.scaled(batch))
         median = self.scaler.inverse(flow.float()).cpu().maximum(self.floor)
+        if self.mix is not None:
+            median = hedged(median, batch, self.mix)
         horizon, targets = median.shape[-2:]
         usual, spread = (
             batch[key][..., -horizon:, :targets].cpu() for key in ("edge_profile", "edge_spread")
@@ -167,15 +170,15 @@ class Predictor:
     def calibrate(self, val: FlowDataset, train: FlowDataset) -> None:
         """Fits the calibration on those parts of two views of one series."""
         self.model.eval()
+        if getattr(self.model, "adaptive", False) and has_few_days(train):
+            self.mix = best_mix((self.outlook(b).median, b) for b in _sampled(val, "val"))
         samples = self._sample(val, "val"), self._sample(train, "train")
         self.calibration = Calibration.fit(*samples, self.floor)
 
     def _sample(self, dataset: FlowDataset, part: str) -> Sample:
-        size = len(dataset.observed) * dataset.horizon * len(dataset.targets)
-        windows = spread_out(dataset.windows(part), max(_CALIBRATION_VALUES // size, 4))
         found = [
             (*self.outlook(batch), batch.edge_target.masked_fill(without_history(batch), torch.nan))
-            for batch in WindowLoader(dataset, windows, inference_batch(dataset))
+            for batch in _sampled(dataset, part)
         ]
         *outlook, target = map(torch.cat, zip(*found, strict=True))
         return Outlook(*outlook), target
@@ -185,6 +188,12 @@ def without_history(batch: Data) -> Tensor:
     """Marks the targets of which nothing is known from earlier days, ``[B, M, H, F]``."""
     horizon, targets = batch.edge_target.shape[-2:]
     return batch.edge_spread[..., -horizon:, :targets].isnan().cpu()
+
+
+def _sampled(dataset: FlowDataset, part: str) -> WindowLoader:
+    size = len(dataset.observed) * dataset.horizon * len(dataset.targets)
+    windows = spread_out(dataset.windows(part), max(_CALIBRATION_VALUES // size, 4))
+    return WindowLoader(dataset, windows, inference_batch(dataset))
 
 
 def _is_input(key: str) -> bool:

@@ -11,7 +11,7 @@ from ..ops.order import nanmedian
 
 _HALF_LIFE, _WEEKDAY_HALF_LIFE, _SHORT_HALF_LIFE = 10, 28, 3  # in days
 _JUDGES = 15  # the latest days, whose median says which days are outliers
-_ENOUGH_DAYS = 4  # with fewer, the training profile has a say
+_ENOUGH_DAYS = 6  # with fewer, the training profile has a say
 
 
 class Summary(NamedTuple):
@@ -85,7 +85,7 @@ def sum_up(
     spread = _mean(abs(values - np.nan_to_num(usual)), trust, weight)
     with np.errstate(invalid="ignore", divide="ignore"):
         spread = np.where(days > 1, spread * np.sqrt((days + 1) / (days - 1)), np.nan)
-    doubt = np.where(np.isnan(prior), 0, (1 - days / _ENOUGH_DAYS).clip(0) ** 2)
+    doubt = np.where(np.isnan(prior), 0, (1 - days / _ENOUGH_DAYS).clip(0))
     usual = np.where(days > 0, usual + doubt * np.nan_to_num(prior - usual), prior)
 
     latest = np.flatnonzero(weekday)[:1]

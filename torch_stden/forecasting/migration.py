@@ -27,7 +27,7 @@ def _from_version_1(run: SavedRun) -> SavedRun:
     tensors["guard"] = Guard.open(columns, len(channels)).state_dict()
     stretch = tensors.pop("stretch")[:, 0, 0]
     tensors["calibration"] = Calibration.normal(stretch, columns).state_dict()
-    tensors["all_edges"] = None
+    tensors["all_edges"] = tensors["mix"] = None
     return run._replace(
         settings=run.settings | {"training": training, "data": data}, tensors=tensors
     )

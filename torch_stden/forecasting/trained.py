@@ -54,6 +54,7 @@ class Trained:
         tensors |= {
             "weights": {key: value.cpu() for key, value in predictor.model.state_dict().items()},
             "floor": predictor.floor,
+            "mix": predictor.mix,
             "calibration": predictor.calibration.state_dict(),
             "all_edges": self.all_edges and self.all_edges.state_dict(),
         }
@@ -77,7 +78,11 @@ class Trained:
         data = restore_data(run.settings["data"], tensors, run.flow)
         calibration, all_edges = Calibration(**tensors["calibration"]), tensors["all_edges"]
         predictor = Predictor.of(
-            model.to(device).eval(), data.dataset, tensors["floor"], calibration
+            model.to(device).eval(),
+            data.dataset,
+            tensors["floor"],
+            calibration=calibration,
+            mix=tensors["mix"],
         )
         all_edges = all_edges and AllEdges.from_state_dict(all_edges, data.dataset.network)
         return cls(predictor, data, all_edges, training, run.history, run.metrics)

@@ -29,7 +29,7 @@ _INTERVAL_WEIGHT = 0.2
 _MUON_LR, _MUON_SIZE = 2.5, 16
 # The ODE sees many edges at once, enough to recognise a training window, so it is held back.
 _FIELD_LR, _FIELD_DECAY = 0.3, 1
-_LEAST_DECAY, _MOST_DECAY, _HARMLESS_REPEATS = 0.1, 3, 35
+_LEAST_DECAY, _MOST_DECAY, _HARMLESS_REPEATS = 0.1, 30, 35
 _MOST_WEIGHT = 4  # a large series counts at most this many times as much as the middle one
 _STEP_ROWS, _MOST_WINDOWS = 2560, 64  # a row is one series in one window
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS, _MOST_ROWS = 10, 200, 4000, 2**24
@@ -46,7 +46,7 @@ class Recipe:
         lr: The highest learning rate of AdamW. The ODE gets 0.3 times this, and matrices of 16 or
             more rows and columns take Muon's steps, at 2.5 times this.
         weight_decay: The decoupled weight decay; the ODE's is 1 more. By default it rises from 0.1
-            to 3 with the number of times that training meets each reading.
+            to 30 with the number of times that training meets each reading.
         clip: The largest gradient norm.
         patience: Epochs without a better validation MAE before training stops.
         masking: The share of training windows from which inputs are removed at random. Unless
@@ -109,21 +109,23 @@ class Recipe:
         """The optimiser, and a scheduler to step after every batch."""
         decay = _LEAST_DECAY if self.weight_decay is None else self.weight_decay
         tables = {module.weight for module in model.modules() if isinstance(module, Embedding)}
-        groups: list[dict[str, Any]] = [
-            {"params": []},
-            {"params": [], "muon": _MUON_LR},
-            {
-                "params": [],
-                "lr": _FIELD_LR * self.lr,
-                "weight_decay": _FIELD_DECAY + decay,
-            },
-        ]
+        groups: dict[str, dict[str, Any]] = {
+            "matrices": {"muon": _MUON_LR},
+            "field": {"lr": _FIELD_LR * self.lr, "weight_decay": _FIELD_DECAY + decay},
+            # Under a strong decay, the biases remain as a small linear model.
+            "biases": {"weight_decay": min(decay, _LEAST_DECAY)},
+            "others": {},
+        }
         for name, weight in model.named_parameters():
-            is_matrix = weight.dim() == 2 and min(weight.shape) >= _MUON_SIZE
-            # Decay would raise a scalar such as the logarithm of the continuity equation's rate.
-            is_field = name.startswith("ode.") and weight.dim() > 0
-            groups[2 if is_field else is_matrix and weight not in tables]["params"].append(weight)
-        optimizer = MuonAdamW(groups, self.lr, (0.9, 0.99), weight_decay=decay, fused=True)
+            if name.startswith("ode.") and weight.dim() > 0:
+                kind = "field"
+            elif weight.dim() == 2 and min(weight.shape) >= _MUON_SIZE and weight not in tables:
+                kind = "matrices"
+            else:
+                kind = "biases" if weight.dim() < 2 else "others"
+            groups[kind].setdefault("params", []).append(weight)
+        used = [group for group in groups.values() if "params" in group]
+        optimizer = MuonAdamW(used, self.lr, (0.9, 0.99), weight_decay=decay, fused=True)
 
         def factor(step: int) -> float:
             done = (step + 1) / ((self.epochs or _EPOCHS) * steps_per_epoch + 1)

@@ -128,7 +128,7 @@ class ConductanceDecoder(Module):
             by_spread, by_profile = width_gates.unsqueeze(2).chunk(2, 1)
             widths = widths.addcmul(by_spread + 1, guides.spread.unsqueeze(1))
             widths = widths.addcmul(by_profile, guides.shapes[:, :1])
-        flow = torch.addcmul(guides.profile, deviation, guides.unit)
+        flow = torch.addcmul(guides.start, deviation, guides.unit)
         return flow, F.softplus(widths) * guides.unit.unsqueeze(1)
 
 

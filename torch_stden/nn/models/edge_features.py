@@ -23,13 +23,13 @@ class Guides(NamedTuple):
     """The series from which a forecast is made, over the horizon.
 
     Args:
-        profile: What is forecast when nothing else speaks.
+        start: What is forecast before anything is learnt.
         unit: The size of a usual deviation from it, ``[B, 1, E * F]``.
         shapes: The series of which a multiple is added, in that unit, ``[B, shapes, H, E * F]``.
         spread: How much past days differed, in that unit.
     """
 
-    profile: Tensor
+    start: Tensor
     unit: Tensor
     shapes: Tensor
     spread: Tensor | None = None
@@ -69,7 +69,7 @@ class EdgeFeatures:
 
     @property
     def shapes(self) -> int:
-        return 1 + self.context_dim + 3 * self.adaptive
+        return 1 + self.context_dim + 4 * self.adaptive
 
     def __call__(self, data: Data) -> tuple[Tensor, Guides]:
         """The features ``[E, B, count * F]``, the deviations first, and the guides."""
@@ -82,7 +82,8 @@ class EdgeFeatures:
         context, known = fill_from_neighbours(context)
         trend = _read(data, "edge_trend", 1).nan_to_num()
         unit, usual = torch.full_like(trend, 1 / DEVIATION_SCALE), profile
-        summaries, shapes, spread = [], [profile[:, history:]], None
+        start = profile[:, history:]
+        summaries, shapes, spread = [], [start], None
         if self.adaptive:
             own = _OwnScale(data, profile, deviation, context, trend)
             unit, usual, spread = (
@@ -98,7 +99,7 @@ class EdgeFeatures:
         features = features.view(windows * self.count, edges, channels).transpose(0, 1)
         first, *others = (shape.unsqueeze(1) for shape in shapes)
         stacked = torch.cat([first, context[:, :, history:], *others], 1)
-        guides = Guides(profile[:, history:], unit, stacked, spread)
+        guides = Guides(start, unit, stacked, spread)
         return features.reshape(edges, windows, self.count * channels), guides
 
     def plain_state(self, data: Data, hidden_dim: int) -> EdgeState:
@@ -144,11 +145,16 @@ class _OwnScale:
         return [(errors + 0.05).log(), (levels + 0.01).log() / 2, *rest, self.ratios[0]]
 
     def shapes(self) -> list[Tensor]:
-        """The profile; its rise by the history's and the trend's ratio; the latest flow."""
+        """The profile; its rise by the history's and the trend's ratio; the latest flow; and
+        the latest deviation."""
         ahead, unit = self.usual[:, self.history :], self.unit
         latest = self.usual[:, self.history - 1 : self.history] + self.deviation[:, -1:] - ahead
         rises = [ratio * ahead for ratio in self.ratios]
-        bounded = [part / (unit + part.abs().mean(1, True) / 8) for part in (*rises, latest)]
+        weight = torch.exp2(torch.arange(-self.history, 0).to(unit)).unsqueeze(1)
+        carried = (weight * self.deviation).sum(1, True).expand_as(ahead)
+        bounded = [
+            part / (unit + part.abs().mean(1, True) / 8) for part in (*rises, latest, carried)
+        ]
         return [ahead * (unit.rsqrt() * self.level.rsqrt()), *bounded]
 
     def _ratios(self) -> tuple[Tensor, Tensor]:
