@@ -32,7 +32,7 @@ from torch_stden.datasets import simulate_flows
 from torch_stden.io import read_graph
 from torch_stden.loader import PatchLoader, dataflow
 from torch_stden.nn import STDEN
-from torch_stden.training.recipe import Recipe
+from torch_stden.training import Recipe
 
 
 def street_grid(edges):

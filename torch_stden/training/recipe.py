@@ -45,8 +45,8 @@ class Recipe:
         batch_size: Windows per step and process. By default, those with about 2,500 series.
         lr: The highest learning rate of AdamW. The ODE gets 0.3 times this, and matrices of 16 or
             more rows and columns take Muon's steps, at 2.5 times this.
-        weight_decay: The decoupled weight decay; the ODE's is 1 more. By default it rises from 0.1
-            to 30 with the number of times that training meets each reading.
+        weight_decay: The decoupled weight decay; the ODE's is 1 more, and that of biases at most
+            0.1. The default is 0.1. For the default model it rises to 30 on little data.
         clip: The largest gradient norm.
         patience: Epochs without a better validation MAE before training stops.
         masking: The share of training windows from which inputs are removed at random. Unless
@@ -84,24 +84,28 @@ class Recipe:
         names = [field.name for field in fields(Recipe)]
         for name in overrides.keys() - names:
             raise InputError(f"there is no training setting {name!r}; there are {names}")
-        is_published = getattr(model, "preset", None) == "published"
-        return (PublishedRecipe if is_published else Recipe)(**overrides)
+        if getattr(model, "preset", None) == "published":
+            return PublishedRecipe(**overrides)
+        # The strong decay leaves the default model its profile; another could be left nothing.
+        return Recipe(
+            **({} if getattr(model, "adaptive", False) else {"weight_decay": _LEAST_DECAY})
+            | overrides
+        )
 
     def sized_for(self, windows: int, series: int, patch: int, horizon: int) -> "Recipe":
         """Settles what is left open, for steps that each see ``patch`` of the series."""
-        size = self.batch_size or min(max(round(_STEP_ROWS / patch), 2), _MOST_WINDOWS)
-        epochs, length = self.epochs, self.epoch_steps
-        if epochs is None:
-            steps = min(1.5 * math.sqrt(windows * series), _MOST_STEPS, _MOST_ROWS / (size * patch))
-            epochs, length = _EPOCHS, length or math.ceil(max(steps, _FEWEST_STEPS) / _EPOCHS)
-        passes = (
-            epochs * (1 if length is None else length * size / max(windows, 1)) * patch / series
+        size = min(max(round(_STEP_ROWS / patch), 2), _MOST_WINDOWS)
+        steps = min(1.5 * math.sqrt(windows * series), _MOST_STEPS, _MOST_ROWS / (size * patch))
+        length = math.ceil(max(steps, _FEWEST_STEPS) / _EPOCHS)
+        repeats = _EPOCHS * length * size * patch * horizon / max(windows * series, 1)
+        decay = min(_LEAST_DECAY * max(repeats / _HARMLESS_REPEATS, 1) ** 2, _MOST_DECAY)
+        return replace(
+            self,
+            batch_size=self.batch_size or size,
+            epochs=self.epochs or _EPOCHS,
+            epoch_steps=self.epoch_steps or (None if self.epochs else length),
+            weight_decay=round(decay, 2) if self.weight_decay is None else self.weight_decay,
         )
-        decay = self.weight_decay
-        if decay is None:
-            decay = _LEAST_DECAY * max(passes * horizon / _HARMLESS_REPEATS, 1) ** 2
-            decay = round(min(decay, _MOST_DECAY), 2)
-        return replace(self, batch_size=size, epochs=epochs, epoch_steps=length, weight_decay=decay)
 
     def optimizer(
         self, model: Module, steps_per_epoch: int
