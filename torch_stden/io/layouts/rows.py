@@ -43,7 +43,9 @@ def without_footers(table: Table) -> Table:
     keep = np.ones(len(table), bool)
     lasts = table.file_ends() - 1
     lasts = lasts[lasts >= 0]
-    for row, cell in zip(lasts, table.data[0].take(lasts).to_pylist(), strict=True):
+    firsts = table.data[0]
+    for row in lasts.tolist():
+        cell = firsts[row].as_py()
         is_total = isinstance(cell, str) and names.key(cell) in names.TOTAL
         keep[row] = not is_total or table.texts(0).count(names.clean(cell)) > len(lasts)
     return table.filter(keep)

@@ -10,9 +10,11 @@ def encode(cells: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
     """Each row's index into the distinct values, and those. Null is a value."""
     if getattr(cells.type, "value_type", cells.type) in (pa.null(), pa.string_view()):
         cells = cells.cast(pa.large_string())  # Arrow lacks some kernels for these
-    array = pc.dictionary_encode(cells).unify_dictionaries().combine_chunks()
-    values = pa.concat_arrays([array.dictionary, pa.nulls(1, array.dictionary.type)])
-    indices = array.indices.cast(pa.int32())
+    chunks = pc.dictionary_encode(cells).unify_dictionaries().chunks
+    if not chunks:
+        return np.zeros(0, np.int32), pa.array([], pa.string())
+    values = pa.concat_arrays([chunks[0].dictionary, pa.nulls(1, chunks[0].dictionary.type)])
+    indices = pa.concat_arrays([chunk.indices for chunk in chunks]).cast(pa.int32())
     indices = indices.fill_null(len(values) - 1) if indices.null_count else indices
     codes, used = compact(indices.to_numpy(), len(values))
     return codes, values.take(used)

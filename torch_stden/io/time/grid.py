@@ -15,10 +15,8 @@ from ..options import ReadOptions
 from ..readings.records import Records
 from ..tables.codes import first_row
 from .clock_changes import instants
-from .steps import HOUR, find_step, regular_times, spell_step
+from .steps import HOUR, find_step, regular_times
 from .zones import to_index, wall_clock
-
-__all__ = ["Grid", "lay_out", "spell_step"]
 
 MAX_VALUES = 2_000_000_000
 _SAMPLE = 200_000

@@ -123,6 +123,8 @@ def _by_format(text: pd.Series, given: str) -> tuple[pd.Series, np.ndarray]:
 
 def _span_starts(text: pd.Series) -> tuple[pd.Series, bool]:
     """The likes of ``08:00 - 08:15`` cut down to their starts, and whether there were any."""
+    if not text.str.contains(r":\d\d.*(?:[-–/]|to).*:").any():
+        return text, False
     starts = text.str.replace(_SPAN, r"\1", regex=True)
     # 08:00-09:00 could end in a UTC offset, but offsets do not move with the time.
     if text.str.contains(_TIGHT_SPAN.replace("(", "(?:", 1)).all() and text.str[-5:].nunique() > 2:
