@@ -1,5 +1,6 @@
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,7 +28,7 @@ def main(
         flush=True,
     )
     counts = city.replace(flow=city.flow[:, counted], observed=np.flatnonzero(counted))
-    length = {} if epochs is None else {"epochs": epochs}
+    length: dict[str, Any] = {} if epochs is None else {"epochs": epochs}
     forecaster = Forecaster(seed=seed, all_edges=True, **length).fit(
         counts, out, overwrite=overwrite
     )

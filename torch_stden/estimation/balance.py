@@ -79,5 +79,5 @@ def balance(links: Links, trials: Trials, prior: np.ndarray, error: np.ndarray) 
 
 
 def _linear(weights: Tensor, *terms: Tensor | int, kind: Tensor | None = None) -> Tensor:
-    total = sum(weight * term for weight, term in zip(weights, terms, strict=False))
+    total = sum((w * term for w, term in zip(weights, terms, strict=False)), weights.new_zeros(()))
     return total if kind is None else total + kind @ weights[len(terms) :]

@@ -7,8 +7,9 @@ from tqdm import tqdm
 from ..data import FlowDataset, Network
 from ..errors import InputError
 from ..io.messages import listing, notice
-from .channel import ChannelModel, learn_channel
+from .channel import ChannelModel
 from .gaps import Filled, fill_gaps, nearby_counters
+from .learning import learn_channel
 from .links import Links
 from .readings import sound_readings, twin_groups, wild_counters
 from .sizes import STAGES
@@ -121,12 +122,9 @@ class FlowEstimator:
         truth[known] = abs(filled.flow).mean(0)
         group[known] = twin_groups(flow, links.around[known][:, known])
         wanted = ~known & is_real(dataset.network)
-        useful = 0
-        if group.max() + 1 >= FEWEST_COUNTERS and (unit := float(np.nanmean(truth))) > 0:
-            trials = Trials.draw(links, truth / unit, group, rng)
-            scored = trials.scored.any(1)
-            useful = len(np.unique(group[scored])) * (len(np.unique(trials.team[scored])) > 1)
-        if useful < FEWEST_COUNTERS:
+        unit = float(np.nansum(truth) / max(known.sum(), 1))
+        trials = Trials.draw(links, truth / unit, group, rng) if unit > 0 else None
+        if trials is None or not _enough(trials, group):
             if wanted.any():
                 notice(
                     f"Too few counters of {name!r} to estimate the {wanted.sum():,} other links, "
@@ -176,6 +174,11 @@ def step_blocks(links: Links, count: int) -> list[slice]:
 def is_real(network: Network) -> np.ndarray:
     """Marks all edges but those that only join sensors, which carry no flow of their own."""
     return np.arange(network.num_edges) < (network.num_nodes // 2 if network.sensors else np.inf)
+
+
+def _enough(trials: Trials, group: np.ndarray) -> bool:
+    scored = trials.scored.any(1)
+    return len(set(group[scored])) >= FEWEST_COUNTERS and len(set(trials.team[scored])) > 1
 
 
 def _is_signed(dataset: FlowDataset, name: str) -> bool:

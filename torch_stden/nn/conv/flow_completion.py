@@ -4,6 +4,7 @@ from torch import Tensor
 from ...errors import InputError
 from ...ops.checks import check_graph
 from ...ops.conservation import solve_potential
+from ...ops.gradient import net_inflow
 
 
 class FlowCompletion(torch.nn.Module):
@@ -105,7 +106,6 @@ class FlowCompletion(torch.nn.Module):
 
 def _complete(prior: Tensor, edge_index: Tensor, variance: Tensor, leak: Tensor) -> Tensor:
     source, target = edge_index
-    inflow = prior.new_zeros(len(leak), prior.size(1))
-    inflow = inflow.index_add(0, target, prior).index_add(0, source, -prior)
+    inflow = net_inflow(prior, edge_index, len(leak))
     potential = solve_potential(inflow, edge_index, variance, leak)
     return prior + variance.unsqueeze(1) * (potential[source] - potential[target])
