@@ -1,7 +1,7 @@
 """Errors on links without a counter, and what they cost. docs/estimation.md gives the method.
 
 python benchmark/estimation.py accuracy [--data la taiwan] [--folds 2] [--without routes]
-python benchmark/estimation.py forecast
+python benchmark/estimation.py forecast [--quick]
 python benchmark/estimation.py scale
 """
 
@@ -63,7 +63,7 @@ def wape(estimate: np.ndarray, truth: np.ndarray) -> float:
 
 
 @contextlib.contextmanager
-def leaving_out(part: str | None) -> Iterator[None]:
+def leaving_out(part: str) -> Iterator[None]:
     def no_routes(links, trips, time, counts, belief):
         return np.zeros(counts.shape)
 
@@ -76,7 +76,7 @@ def leaving_out(part: str | None) -> Iterator[None]:
             self.complete = np.copy
 
     patches = {
-        None: [],
+        "nothing": [],
         "routes": [(sizes, "route_flows", no_routes)],
         "prior": [(sizes, "learn_prior", median_candidate)],
         "solve": [
@@ -122,9 +122,10 @@ def score(name: str, seed: int, folds: int | None) -> dict[str, float]:
 
 
 def accuracy(args: argparse.Namespace) -> None:
-    with leaving_out(args.without):
-        rows = {name: score(name, args.seed, args.folds) for name in args.data}
-    print(pd.DataFrame(rows).T.round(4).to_string())
+    for part in args.without:
+        with leaving_out(part):
+            rows = {name: score(name, args.seed, args.folds) for name in args.data}
+        print(f"Without {part}\n{pd.DataFrame(rows).T.round(4).to_string()}", flush=True)
 
 
 def forecast(args: argparse.Namespace) -> None:
@@ -132,7 +133,9 @@ def forecast(args: argparse.Namespace) -> None:
     full = read_flows(FOLDER / "taiwan/flow.npz")
     hidden = np.random.default_rng(args.seed).permutation(len(full.ids))[::5]
     data = hide(full, hidden)
-    forecaster = Forecaster(all_edges=True, **({"epochs": args.epochs} if args.epochs else {}))
+    forecaster = Forecaster(
+        all_edges=True, **({"epochs": 1, "limit_train_batches": 300} if args.quick else {})
+    )
     table = forecaster.fit(data).backtest(every=7, ids=[full.ids[edge] for edge in hidden])
     step, edge = full.time.get_indexer(table["time"]), pd.Index(full.ids).get_indexer(table["edge"])
     truth = full.flow[step, edge, 0]
@@ -184,8 +187,10 @@ if __name__ == "__main__":
     parser.add_argument("--data", nargs="+", default=[*COUNTED, *MODELLED])
     parser.add_argument("--folds", type=int, help="score only the first folds")
     parser.add_argument("--seed", type=int, default=0, help="of the folds; tune on another")
-    parser.add_argument("--without", choices=["solve", "prior", "routes"])
-    parser.add_argument("--epochs", type=int, help="for the forecast")
+    parser.add_argument(
+        "--without", nargs="+", default=["nothing"], choices=["nothing", "solve", "prior", "routes"]
+    )
+    parser.add_argument("--quick", action="store_true", help="train the forecaster for 300 batches")
     arguments = parser.parse_args()
     if "STDEN_DATA" not in os.environ:
         raise SystemExit("Set STDEN_DATA to the folder that holds the data sets.")
