@@ -46,6 +46,7 @@ class Benchmark(FlowDataset, Dataset):
         self.url = url or self.url
         Dataset.__init__(self, str(root), transform, pre_transform)
         self.__dict__.update(vars(self.read(*self.raw_paths, **{"missing_value": 0, **options})))
+        self._cutter  # noqa: B018 - fitted now, since a slice has no training part
         if pre_transform is not None:
             self.graph = pre_transform(self.graph)
 
