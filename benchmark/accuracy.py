@@ -2,8 +2,8 @@
 
 STDEN_DATA=folder python benchmark/accuracy.py RESULTS [--variants default ...] [--seeds 0 1 2]
 
-Each fit leaves a JSON file in the folder RESULTS and is not repeated. `--tune` hides the test
-part, and splits the rest anew.
+Each fit leaves a JSON file in the folder RESULTS and is not repeated; a default fit leaves its run
+too. `--tune` hides the test part, and splits the rest anew.
 """
 
 import argparse
@@ -79,7 +79,9 @@ def fit(job, args, threads):
     forecaster = Forecaster(
         model, seed=seed, accelerator=args.device, enable_progress_bar=False, **options
     )
-    metrics, history = forecaster.fit(dataset).metrics, forecaster.history
+    stem = args.results / f"{variant}-{name}-{seed}"
+    forecaster.fit(dataset, stem if variant == "default" else None, overwrite=True)
+    metrics, history = forecaster.metrics, forecaster.history
     result = {
         "variant": variant,
         "name": name,
@@ -104,7 +106,7 @@ def fit(job, args, threads):
         sizes(dataset) if variant == "rescaled" else 1
     )
     result |= {"by_series": errors.tolist(), "by_step": metrics["test"]["horizon"]["mae"]}
-    (args.results / f"{variant}-{name}-{seed}.json").write_text(json.dumps(result, default=float))
+    stem.with_suffix(".json").write_text(json.dumps(result, default=float))
 
 
 def summarise(folder):

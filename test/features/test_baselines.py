@@ -56,6 +56,16 @@ def test_one_bad_day_leaves_the_profile_and_the_contexts_alone(value, days_back)
         assert context(batch, name)[:, :, 14:].nan_to_num().abs().max() < 3, name
 
 
+def test_two_dark_days_are_missing_days():
+    dark, missing = clockwork(), clockwork()
+    for data, value in ((dark, 0), (missing, np.nan)):
+        data.flow[:] += np.random.default_rng(0).normal(0, 40, data.flow.shape)
+        data.flow[24 * 31 : 24 * 32, 0] = data.flow[24 * 35 : 24 * 36, 0] = value
+    for key in ("edge_profile", "edge_context"):
+        pair = (data.batch([24 * 38 - 12])[key] for data in (dark, missing))
+        assert_close(*pair, atol=3, rtol=0, equal_nan=True)
+
+
 def test_a_lasting_change_becomes_the_profile():
     data = clockwork(days=60)
     data.flow[24 * 49 :] *= 5

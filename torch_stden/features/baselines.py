@@ -8,7 +8,7 @@ import numpy as np
 from ..series.calendar import DAY, Calendar
 from ..series.storage import fits_in_memory, scratch, take_rows
 from .declared import CONTEXTS
-from .past_days import Summary, rarely_flat, step_noise, sum_up
+from .past_days import Summary, outages, step_noise, sum_up
 from .profile import Profile, smoothed, smoothing_kernel, table_rows
 
 _CHUNK_VALUES = 2**13  # steps times columns that are summed up at once, to stay in the cache
@@ -180,8 +180,9 @@ class RecentBaseline(Baseline):
         starts = np.union1d(starts, np.arange(0, len(wide), max(_CHUNK_VALUES // len(scale), 1)))
         for start, stop in zip(starts, [*starts[1:], len(wide)], strict=True):
             run, days = slice(start, stop), pattern[:, start] > 0
+            alike = pattern[days, start] > 1
             table[:, run] = self._sum_up(
-                wide[run], sources[days, run], ages[days], pattern[days, start] > 1, columns
+                wide[run], sources[days, run], ages[days], alike, ahead, columns
             )
         if radius:
             table[:2] = smoothed(table[:2], self._kernel, 1)
@@ -209,6 +210,7 @@ class RecentBaseline(Baseline):
         sources: np.ndarray,
         ages: np.ndarray,
         alike: np.ndarray,
+        ahead: int,
         columns: Columns,
     ) -> list[np.ndarray]:
         every = np.concatenate([steps[None], sources])
@@ -216,7 +218,8 @@ class RecentBaseline(Baseline):
         flat = (now == before) & (now == earlier)
         # The change of the slope leaves out most of the daily wave.
         noise = step_noise(now[1:] - 2 * before[1:] + earlier[1:]) / 1.5
-        np.copyto(now, np.nan, where=flat & rarely_flat(now[1:], flat[1:]))
+        dark = self._in_long_zeros(every, now == 0, steps - ahead * self._day, columns)
+        np.copyto(now, np.nan, where=outages(now, flat, dark))
         scale, profile = self.scale(columns), self.seasonal(steps, columns)
         profile[(steps < self._train_steps) & (self._train_steps > 0)] = np.nan
         np.copyto(profile, np.nan, where=np.isnan(scale))
@@ -234,3 +237,15 @@ class RecentBaseline(Baseline):
         guess = np.where(np.isnan(scale), abs(usual) / 4, scale) + is_guess * abs(usual) / 8
         np.copyto(spread, guess, where=np.isnan(spread))
         return [usual, spread, now[0], *summary[2:], is_guess]
+
+    def _in_long_zeros(
+        self, steps: np.ndarray, zero: np.ndarray, last: np.ndarray, columns: Columns
+    ) -> np.ndarray:
+        """The zeros that have more of them over half a day before, or after, up to ``last``."""
+        if self._day < 12 or not zero.any():
+            return np.zeros_like(zero)
+        before, after = zero.copy(), zero & (steps + self._day // 2 <= last)[..., None, None]
+        for offset in np.arange(1, 4) * (self._day - 1) // 6:
+            before &= take_rows(self.series, steps - offset, columns) == 0
+            after &= take_rows(self.series, steps + offset, columns) == 0
+        return before | after

@@ -34,10 +34,21 @@ class Summary(NamedTuple):
     any_day: np.ndarray
 
 
-def rarely_flat(readings: np.ndarray, flat: np.ndarray) -> np.ndarray:
-    """Where a ``flat`` stretch, such as a run of zeros, is seen on one day at most: an outage."""
-    days = (readings == readings).sum(0, dtype=np.int16)
-    return (flat.sum(0, dtype=np.int16) <= 1) & (days > 1)
+def outages(readings: np.ndarray, flat: np.ndarray, dark: np.ndarray) -> np.ndarray:
+    """The readings that are a counter's fault, not a habit. The first day is judged, but not counted.
+
+    Args:
+        readings: The readings at each step's time of day.
+        flat: Those that repeat the two before. It is a habit if a second day shows it.
+        dark: Those in half a day of zeros. It is a habit if a quarter of the days are flat.
+    """
+
+    def count(found: np.ndarray) -> np.ndarray:
+        return found[1:].sum(0, dtype=np.int16)
+
+    days = count(readings == readings)
+    dark = dark & (count(flat | dark) <= np.maximum(days // 4, 2))
+    return (dark | (flat & (count(flat & ~dark) <= 1))) & (days > 1)
 
 
 def step_noise(changes: np.ndarray) -> np.ndarray:
