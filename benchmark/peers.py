@@ -1,20 +1,20 @@
 """Chronos-2 and LightGBM beside the default model, on our test windows.
 
     pip install -r benchmark/requirements-peers.txt
-    STDEN_DATA=folder python benchmark/peers.py chronos --names taiwan-day
-    STDEN_DATA=folder python benchmark/peers.py lightgbm --names taiwan
+    STDEN_DATA=folder python benchmark/peers.py RESULTS chronos --names taiwan-day
 
-All three are scored on the same fixed sample of forecasts, each being one series in one window.
+RESULTS is the folder that accuracy.py has filled. All are scored on the same fixed sample of
+forecasts, each being one series in one window; ours is the mean error of the runs in RESULTS.
 """
 
 import argparse
 import time
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
-from lightning.pytorch import Callback
 from real_data import ALL, DAY_AHEAD, load
 
 from torch_stden import Forecaster
@@ -41,10 +41,10 @@ def targets(dataset, last, columns):
     )
 
 
-def ours(forecaster, dataset, last, columns):
-    windows, row = np.unique(last - dataset.history + 1, return_inverse=True)
-    batches = forecaster.predictor.run(forecaster.dataset, windows)
-    return torch.cat([forecast.median for _, forecast in batches]).numpy()[row, columns, :, 0]
+def ours(predictor, fitted, last, columns):
+    windows, row = np.unique(last - fitted.history + 1, return_inverse=True)
+    medians = [predictor.outlook(batch).median for batch in predictor.batches(fitted, windows)]
+    return torch.cat(medians).numpy()[row, columns, :, 0]
 
 
 class Chronos:
@@ -168,57 +168,37 @@ class LightGBM:
         return np.stack([np.asarray(column, np.float32) for column in features], 1), base
 
 
-class Race(Callback):
-    """Notes the time and the test sample's MAE after each epoch, without counting the scoring."""
-
-    def __init__(self, error):
-        self.error, self.rows, self.started = error, [], time.perf_counter()
-
-    def on_validation_end(self, trainer, module):
-        paused = time.perf_counter()
-        self.rows.append((paused - self.started, self.error(module.predictor)))
-        self.started += time.perf_counter() - paused
-
-
-def compare(peer, name, count):
+def compare(results, peer, name, count):
     dataset = load(name)
     last, columns = draw(dataset, "test", count)
-    actual = targets(dataset, last, columns)
-    started = time.perf_counter()
+    actual, started = targets(dataset, last, columns), time.perf_counter()
     rival = {"chronos": Chronos, "lightgbm": LightGBM}[peer](dataset)
-    ready = time.perf_counter()
     errors = {peer: abs(rival(last, columns) - actual)}
-    per_network = (time.perf_counter() - ready) * len(dataset.ids) / count
-    print(
-        f"{name}: {peer} is ready after {ready - started:.0f} s, and forecasts all series in {per_network:.3g} s"
+    print(f"{name}: {count} forecasts; {peer} took {time.perf_counter() - started:.0f} s")
+    runs = [Forecaster.load(run) for run in results.glob(f"default-{name}-*/")]
+    fitted = dataset.fitted()
+    errors["ours"] = np.mean(
+        [abs(ours(run.predictor, fitted, last, columns) - actual) for run in runs], 0
     )
-    started = time.perf_counter()
-    forecaster = Forecaster(enable_progress_bar=False).fit(load(name))
-    fitted = time.perf_counter()
-    forecaster.predict(load(name))
-    feed, asked = load(name), time.perf_counter()
-    forecaster.predict(feed)
-    print(f"  ours after {fitted - started:.0f} s, and in {time.perf_counter() - asked:.3g} s")
-    errors["ours"] = abs(ours(forecaster, dataset, last, columns) - actual)
     for key, error in errors.items():
-        quarters = [np.nanmean(part) for part in np.array_split(error, 4, 1)]
-        print(
-            f"  {key:<9} MAE {np.nanmean(error):.4g}; by quarter of the horizon",
-            *(f"{q:.4g}" for q in quarters),
-        )
+        steps = " ".join(f"{mae:.4g}" for mae in np.nanmean(error, 0))
+        print(f"  {key:<9} MAE {np.nanmean(error):.4g}; by step {steps}")
+    gain = np.nansum(errors[peer] - errors["ours"], 1) * count / np.nansum(errors[peer])
     wins = (np.nanmean(errors["ours"], 0) < np.nanmean(errors[peer], 0)).sum()
     print(
-        f"  ours is lower at {wins} of {dataset.horizon} steps; on all windows {forecaster.metrics['test']['mae']:.4g}",
+        f"  {len(runs)} runs: {gain.mean():.1%} lower, standard error "
+        f"{gain.std() / count**0.5:.1%}; lower at {wins} of {dataset.horizon} steps",
         flush=True,
     )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("results", type=Path)
     parser.add_argument("peer", choices=["chronos", "lightgbm"])
     parser.add_argument("--names", nargs="+", default=DAY_AHEAD, choices=ALL)
     parser.add_argument("--sample", type=int, default=1000)
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     for name in args.names:
-        compare(args.peer, name, args.sample)
+        compare(args.results, args.peer, name, args.sample)

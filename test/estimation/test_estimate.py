@@ -140,7 +140,9 @@ def test_intervals_widen_away_from_counters_and_a_part_without_any_is_left_empty
     assert table.loc[80, ["flow", "q05", "q95"]].isna().all()
 
 
-@pytest.mark.parametrize("counts", [[[5, 6, 7], [6, np.nan, 8]], np.zeros((5, 12)), [[np.nan]], [[4.0]]])
+@pytest.mark.parametrize(
+    "counts", [[[5, 6, 7], [6, np.nan, 8]], np.zeros((5, 12)), [[np.nan]], [[4.0]]]
+)
 def test_too_few_counters_give_no_number(counts):
     counts = np.array(counts)
     with pytest.warns(UserWarning, match="Too few counters"):

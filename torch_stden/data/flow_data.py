@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data
 
-from ..features.declared import EDGE_SERIES, WINDOW_VALUES
 from .edge_order import check_edge_order, regrouped
 
 
@@ -84,14 +83,6 @@ class StaticBatch(FlowData):
     @property
     def num_graphs(self) -> int:
         return len(self.edge_flow)
-
-    def split(self, size: int) -> list["StaticBatch"]:
-        """Batches of at most ``size`` windows, which are views of this one."""
-        pieces = [copy.copy(self) for _ in range(0, max(self.num_graphs, 1), size)]
-        for key in filter(self.__contains__, (*EDGE_SERIES, *WINDOW_VALUES)):
-            for piece, values in zip(pieces, self[key].split(size), strict=True):
-                piece[key] = values
-        return pieces
 
 
 class _Derived(ABCMeta):

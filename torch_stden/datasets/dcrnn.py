@@ -30,8 +30,8 @@ class _DCRNN(Benchmark):
     def read(self, *paths: str, **options: Any) -> FlowDataset:
         speeds = read_hdf(Path(paths[0]), None)
         graph = kernel_graph(paths[1], list(speeds.columns))
-        protocol = {"value_col": "speed", "kind": "sensors", "split": (0.7, 0.1)}
-        return read_flows(speeds, graph, **protocol | options)
+        options = {"value_col": "speed", "kind": "sensors", "split": (0.7, 0.1), **options}
+        return read_flows(speeds, graph, **options)
 
 
 class METRLA(_DCRNN):

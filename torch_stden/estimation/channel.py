@@ -69,7 +69,7 @@ class ChannelModel:
 
     @classmethod
     def from_state_dict(cls, links: Links, state: dict[str, Any]) -> "ChannelModel":
-        arrays = {name: value.numpy() for name, value in state.items() if torch.is_tensor(value)}
+        arrays: dict[str, Any] = {k: v.numpy() for k, v in state.items() if torch.is_tensor(v)}
         return cls(links, **(state | arrays))
 
 

@@ -83,16 +83,16 @@ class Calibration:
         samples = val, train
         parts = [replace(blank, stretch=_fit_stretch(*blank._scores(*part))) for part in samples]
         scores = [part._scores(*sample) for part, sample in zip(parts, samples, strict=True)]
-        by_hour = _fit_hours(
-            *map(torch.cat, zip(*scores, strict=True)), torch.cat([val[0].hour, train[0].hour])
-        )
+        below, above = map(torch.cat, zip(*scores, strict=True))
+        by_hour = _fit_hours(below, above, torch.cat([val[0].hour, train[0].hour]))
         blank = replace(blank, by_hour=by_hour, skew=_fit_skew(samples))
         parts = [replace(blank, stretch=_fit_stretch(*blank._scores(*part))) for part in samples]
         pooled = [
             torch.stack([part.mean(outlook, floor), outlook.median, part.width(outlook), target])
             for part, (outlook, target) in zip(parts, samples, strict=True)
         ]
-        return replace(parts[0], **_fit_totals(*torch.cat(pooled, 1), len(val[1])))
+        mean, median, width, target = torch.cat(pooled, 1)
+        return replace(parts[0], **_fit_totals(mean, median, width, target, len(val[1])))
 
     def mean(self, outlook: Outlook, floor: Tensor) -> Tensor:
         return (outlook.median + sum(map(torch.mul, self.skew, outlook[1:4]))).maximum(floor)

@@ -101,9 +101,8 @@ class Predictor:
             )
             unknown = periods.unsqueeze(1) @ unknown.float() > 0
         lower, upper = (median - below).maximum(self.floor), median + above
-        if (
-            unknown.any()
-        ):  # such a series may be like any of the others, or beyond them if they are few
+        if unknown.any():
+            # Such a series may be like any of the others, or beyond them if they are few.
             least, most = lower.amin(1, keepdim=True), upper.amax(1, keepdim=True)
             margin = (most - least) * _FEW_SERIES / lower.size(1)
             lower = lower.where(~unknown, (least - margin).maximum(self.floor))
@@ -141,7 +140,10 @@ class Predictor:
         return Outlook(median, below, above, (usual - median).clamp(-below, above), hour)
 
     def batches(
-        self, dataset: FlowDataset, windows: Sequence[int], batch_size: int | None = None
+        self,
+        dataset: FlowDataset,
+        windows: Sequence[int] | np.ndarray,
+        batch_size: int | None = None,
     ) -> Iterator[StaticBatch]:
         """Yields the windows with their targets as given, wild or not."""
         self.model.eval()

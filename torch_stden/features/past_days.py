@@ -35,7 +35,7 @@ class Summary(NamedTuple):
 
 
 def outages(readings: np.ndarray, flat: np.ndarray, dark: np.ndarray) -> np.ndarray:
-    """The readings that are a counter's fault, not a habit. The first day is judged, but not counted.
+    """The readings that are a fault, not a habit. The first day is judged, but not counted.
 
     Args:
         readings: The readings at each step's time of day.

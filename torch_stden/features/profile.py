@@ -46,7 +46,8 @@ class Profile:
         scale = np.where(scale == 0, others / 100, scale)
         level = _levels(median)
         tables = [_fill_gaps(table, level) for table in (median.copy(), _smooth(median, calendar))]
-        return cls(*(torch.from_numpy(t).flatten(0, 1) for t in tables), torch.from_numpy(scale))
+        filled, smooth = (torch.from_numpy(table).flatten(0, 1) for table in tables)
+        return cls(filled, smooth, torch.from_numpy(scale))
 
     def select(self, columns: Tensor) -> "Profile":
         """The profile of ``columns``, in which -1 stands for a column without readings."""

@@ -61,12 +61,12 @@ class WindowCutter:
         steps, recent = last + lead, last + np.arange(1 - self.trend, 1)
         flow = self._tensor(take_rows(baseline.series, recent, columns))
         before = self._tensor(baseline.usual(recent, columns))
-        usual, spread, borrowed, *contexts = baseline.window(steps, lead, columns)
-        usual, spread = self._tensor(usual), self._tensor(spread)
+        tables = baseline.window(steps, lead, columns)
+        (usual, spread, borrowed), contexts = map(self._tensor, tables[:3]), tables[3:]
         if usual.sum().isnan() or before.sum().isnan():
             usual, before = self._without_past(usual, before, flow, last, columns)
         if borrowed.any():
-            usual, before = self._of_unseen_day(usual, before, flow, self._tensor(borrowed))
+            usual, before = self._of_unseen_day(usual, before, flow, borrowed)
         deviation = flow - before
         sizes = [nanmean(deviation.abs(), 1), before.abs().mean(1)]
         scale = self._tensor(baseline.scale(columns)).expand_as(sizes[0])

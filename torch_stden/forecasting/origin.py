@@ -33,7 +33,7 @@ def _last_step(feed: FlowDataset) -> int:
     last = len(feed.flow) - 1
     if feed.time is None or feed.step is None:
         return last
-    counts = ((s, np.count_nonzero(~np.isnan(feed.flow[s]))) for s in range(last, -1, -1))
+    counts = ((s, int((~np.isnan(feed.flow[s])).sum())) for s in range(last, -1, -1))
     latest = list(islice(((s, n) for s, n in counts if n), 4 * _MOST_STRAYS))
     now, usual = pd.Timestamp.now(feed.time.tz), np.median([n for _, n in latest] or [0])
     kept = last

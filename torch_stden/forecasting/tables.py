@@ -51,10 +51,10 @@ def forecast_table(
             shown = [part[:, columns] for part in values]
         else:
             shown = [part[:, edges] for part in all_edges(*values, level)]
-        actual, lead = _actual(batch, periods)
+        actual, ahead = _actual(batch, periods)
         actual = actual[:, columns].masked_fill(unread[:, None, None], torch.nan)
         parts.append(torch.stack([*shown, actual]).transpose(3, 4))
-        leads.append(lead)
+        leads.append(ahead)
     table, lead = torch.cat(parts, 1).numpy(), torch.cat(leads).numpy()
     if seconds is not None and not lead.any():
         raise no_whole_period(dataset, seconds)

@@ -26,7 +26,7 @@ class WindowLoader:
     def __init__(
         self,
         dataset: FlowDataset,
-        windows: Sequence[int],
+        windows: Sequence[int] | np.ndarray,
         batch_size: int = 32,
         shuffle: bool = False,
         seed: int = 0,

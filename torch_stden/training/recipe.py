@@ -71,7 +71,8 @@ class Recipe:
             value, whole = getattr(self, field.name), field.type == int | None or field.type is int
             if value is None and field.default is None:
                 continue
-            if not isinstance(value, Integral if whole else Real):
+            allowed: Any = Integral if whole else Real
+            if not isinstance(value, allowed):
                 kind = "a whole number" if whole else "a number"
                 raise InputError(f"{option(field.name)} must be {kind} (got {value!r}).")
             if (whole or field.name == "lr") and not value > 0:
@@ -87,10 +88,9 @@ class Recipe:
         if getattr(model, "preset", None) == "published":
             return PublishedRecipe(**overrides)
         # The strong decay leaves the default model its profile; another could be left nothing.
-        return Recipe(
-            **({} if getattr(model, "adaptive", False) else {"weight_decay": _LEAST_DECAY})
-            | overrides
-        )
+        if not getattr(model, "adaptive", False):
+            overrides.setdefault("weight_decay", _LEAST_DECAY)
+        return Recipe(**overrides)
 
     def sized_for(self, windows: int, series: int, patch: int, horizon: int) -> "Recipe":
         """Settles what is left open, for steps that each see ``patch`` of the series."""

@@ -69,7 +69,8 @@ class DiffusionLayer(WatchedMessagePassing):
 
     def hops(self, supports: Supports) -> Hops:
         """One hop along and one against the flow, each from and to ``[..., N, C]``."""
-        walks, transposed = [(w.edge_index, w.edge_weight) for w in supports.walks], None
+        walks: list[tuple[Any, Tensor]] = [(w.edge_index, w.edge_weight) for w in supports.walks]
+        transposed = None
         if self.flow == "target_to_source":
             walks = [(index.flip(0), weight) for index, weight in walks[::-1]]
         elif not (is_traced() or self._needs_messages()):

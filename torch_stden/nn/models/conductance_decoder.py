@@ -121,7 +121,7 @@ class ConductanceDecoder(Module):
         deviation = _stretched(own, horizon) + (gates * guides.shapes).sum(1)
         widths = _stretched(widths.unflatten(1, (2, -1)), horizon)
         if guides.spread is not None:
-            # A step towards the contexts' weighted median: a far one pulls no harder than a near one.
+            # A step towards the contexts' weighted median: far and near ones pull alike.
             gaps = guides.shapes[:, 1 : 1 + votes.size(1)] - deviation.detach().unsqueeze(1)
             deviation = deviation + (votes.unsqueeze(2) * gaps.clamp(-_NEAR, _NEAR)).sum(1)
             # The widths follow the time of day.
