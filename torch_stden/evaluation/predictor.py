@@ -173,7 +173,10 @@ class Predictor:
         """Fits the calibration on those parts of two views of one series."""
         self.model.eval()
         if getattr(self.model, "adaptive", False) and has_few_days(train):
-            self.mix = best_mix((self.outlook(b).median, b) for b in _sampled(val, "val"))
+            batches = list(_sampled(val, "val"))
+            if len(val.windows("val")) == 1:  # a lone window shows one time of day
+                batches.append(train.batch(train.windows("train")[-1:]))
+            self.mix = best_mix((self.outlook(batch).median, batch) for batch in batches)
         samples = self._sample(val, "val"), self._sample(train, "train")
         self.calibration = Calibration.fit(*samples, self.floor)
 
