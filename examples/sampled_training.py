@@ -9,7 +9,7 @@ from torch_stden.datasets import simulate_city
 
 if __name__ == "__main__":  # Each process runs this script.
     dataset = simulate_city(size=8, days=5)
-    forecaster = Forecaster(patch_edges=64, halo=2, epochs=3, accelerator="cpu", devices=2)
+    forecaster = Forecaster(patch_edges=64, halo=2, epoch_steps=10, accelerator="cpu", devices=2)
     forecaster.fit(dataset)
     if forecaster.is_global_zero:
         metrics = forecaster.evaluate()  # on the whole graph

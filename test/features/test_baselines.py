@@ -66,6 +66,13 @@ def test_two_dark_days_are_missing_days():
         assert_close(*pair, atol=3, rtol=0, equal_nan=True)
 
 
+def test_weeks_of_zeros_are_forgotten_once_the_counter_is_back():
+    data = clockwork(days=62)
+    data.flow[24 * 21 : 24 * 56, 0] = 0
+    batch = data.batch([24 * 61 - 12])  # a Saturday, five working days later
+    assert_close(batch.edge_profile[:, :, 12:], batch.edge_target, atol=0, rtol=0.05)
+
+
 def test_a_lasting_change_becomes_the_profile():
     data = clockwork(days=60)
     data.flow[24 * 49 :] *= 5

@@ -130,7 +130,9 @@ class Predictor:
         if widths is None:  # past days tell how much a series varies at that time
             below = above = spread.fmax(scale / 2)
         else:
-            below, above = (widths.float().cpu() * std).maximum(scale / 1000)
+            # A series that repeats last week exactly, as imputed ones do, still needs some room.
+            least = scale / (30 if getattr(self.model, "adaptive", False) else 1000)
+            below, above = (widths.float().cpu() * std).maximum(least)
         hour = torch.zeros(len(median), horizon, dtype=torch.long)
         if "timestamp" in batch:
             seconds = batch.timestamp.cpu()[:, None] + self.step_seconds * torch.arange(

@@ -11,6 +11,7 @@ from ..ops.order import nanmedian
 
 _HALF_LIFE, _WEEKDAY_HALF_LIFE, _SHORT_HALF_LIFE = 10, 28, 3  # in days
 _JUDGES = 15  # the latest days, whose median says which days are outliers
+_LATEST = 5
 _ENOUGH_DAYS = 6  # with fewer, the training profile has a say
 
 
@@ -40,14 +41,17 @@ def outages(readings: np.ndarray, flat: np.ndarray, dark: np.ndarray) -> np.ndar
     Args:
         readings: The readings at each step's time of day.
         flat: Those that repeat the two before. It is a habit if a second day shows it.
-        dark: Those in half a day of zeros. It is a habit if a quarter of the days are flat.
+        dark: Those in half a day of zeros. It is a habit if a quarter of the days are flat, and
+            two of the latest five.
     """
 
     def count(found: np.ndarray) -> np.ndarray:
         return found[1:].sum(0, dtype=np.int16)
 
     days = count(readings == readings)
-    dark = dark & (count(flat | dark) <= np.maximum(days // 4, 2))
+    idle = flat | dark
+    has_recovered = count((~idle & (readings == readings))[: 1 + _LATEST]) >= _LATEST - 1
+    dark = dark & (has_recovered | (count(idle) <= np.maximum(days // 4, 2)))
     return (dark | (flat & (count(flat & ~dark) <= 1))) & (days > 1)
 
 
