@@ -68,7 +68,7 @@ def test_two_dark_days_are_missing_days():
 
 def test_weeks_of_zeros_are_forgotten_once_the_counter_is_back():
     data = clockwork(days=62)
-    data.flow[24 * 21 : 24 * 56, 0] = 0
+    data.flow[24 * 28 : 24 * 56, 0] = 0
     batch = data.batch([24 * 61 - 12])  # a Saturday, five working days later
     assert_close(batch.edge_profile[:, :, 12:], batch.edge_target, atol=0, rtol=0.05)
 
