@@ -131,7 +131,7 @@ class Predictor:
             below = above = spread.fmax(scale / 2)
         else:
             # A series that repeats last week exactly, as imputed ones do, still needs some room.
-            least = scale / (30 if getattr(self.model, "adaptive", False) else 1000)
+            least = scale / 30 if getattr(self.model, "adaptive", False) else std / 1000
             below, above = (widths.float().cpu() * std).maximum(least)
         hour = torch.zeros(len(median), horizon, dtype=torch.long)
         if "timestamp" in batch:
