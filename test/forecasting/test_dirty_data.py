@@ -100,6 +100,15 @@ def test_a_lasting_change_is_followed(case, factor):
     assert covered(table).mean() >= 0.85
 
 
+def test_intervals_hold_three_days_after_a_rise_of_all_series(case):
+    data, forecaster, day = case
+    for days in (5, 7):
+        risen = data.replace(flow=data.flow.copy())
+        risen.flow[-days * day :] *= 1.5
+        table = forecaster.backtest(risen, every=5)
+        assert covered(table[table.issued_at >= data.time[(3 - days) * day - 1]]).mean() >= 0.85
+
+
 @pytest.mark.parametrize(
     ("level", "lower", "upper"),
     [(0.9, "q05", "q95"), (0.5, "q25", "q75"), (0.95, "q02.5", "q97.5")],

@@ -72,11 +72,12 @@ class Calibration:
         )
 
     @classmethod
-    def fit(cls, val: Sample, train: Sample, floor: Tensor) -> "Calibration":
+    def fit(cls, val: Sample, train: Sample, floor: Tensor, span: int) -> "Calibration":
         """The intervals of single steps come from ``val`` alone.
 
         A few days of validation hold too few totals, and too few events on an empty road, so the
         hours, the totals and the mean also learn from ``train``, each part in its own intervals.
+        The samples are drawn from ``span`` windows in a row.
         """
         _, series, horizon, channels = val[1].shape
         blank = cls.normal(torch.ones(2, horizon, channels), series)
@@ -92,7 +93,7 @@ class Calibration:
             for part, (outlook, target) in zip(parts, samples, strict=True)
         ]
         mean, median, width, target = torch.cat(pooled, 1)
-        return replace(parts[0], **_fit_totals(mean, median, width, target, len(val[1])))
+        return replace(parts[0], **_fit_totals(mean, median, width, target, len(val[1]), span))
 
     def mean(self, outlook: Outlook, floor: Tensor) -> Tensor:
         return (outlook.median + sum(map(torch.mul, self.skew, outlook[1:4]))).maximum(floor)
@@ -197,7 +198,7 @@ def _fit_skew(samples: Sequence[Sample]) -> Tensor:
 
 
 def _fit_totals(
-    mean: Tensor, median: Tensor, width: Tensor, target: Tensor, unseen: int
+    mean: Tensor, median: Tensor, width: Tensor, target: Tensor, unseen: int, span: int
 ) -> dict[str, Tensor]:
     """The first ``unseen`` windows are those of validation; the others may only widen a total."""
     horizon = target.size(2)
@@ -219,7 +220,9 @@ def _fit_totals(
         ]
         leans.append(choices[torch.stack(errors).argmin(0)])
         error = (targets - means.lerp(medians, leans[-1])) / joint
-        tables.append(_tails(-error, error).maximum(_tails(-error[:unseen], error[:unseen])))
+        tails = _tails(-error, error).maximum(_tails(-error[:unseen], error[:unseen]))
+        # All series share their weather, so a few periods understate what later ones can bring.
+        tables.append(tails * (1 + 2 * size / (span + size)))
     between = interpolation_weights(np.log(np.arange(1, horizon + 1)), np.log(sizes), mean)
     return {
         "correlation": correlation,

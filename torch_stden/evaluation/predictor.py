@@ -19,6 +19,7 @@ from ..nn import STDEN, Decoding
 from ..series.storage import column_blocks
 from .batching import DeviceMover, inference_batch, spread_out
 from .calibration import DEFAULT_LEVEL, Calibration, Outlook, Sample
+from .drift import unfinished_change
 from .hedge import best_mix, has_few_days, hedged
 
 _CALIBRATION_VALUES = 2**20
@@ -129,10 +130,13 @@ class Predictor:
         scale = scale.where(scale == scale, std)
         if widths is None:  # past days tell how much a series varies at that time
             below = above = spread.fmax(scale / 2)
-        else:
+        elif self._is_adaptive:
             # A series that repeats last week exactly, as imputed ones do, still needs some room.
-            least = scale / 30 if getattr(self.model, "adaptive", False) else std / 1000
-            below, above = (widths.float().cpu() * std).maximum(least)
+            below, above = (widths.float().cpu() * std).maximum(scale / 30)
+            change = unfinished_change(batch, usual)
+            below, above = below + (-change).relu(), above + change.relu()
+        else:
+            below, above = (widths.float().cpu() * std).maximum(std / 1000)
         hour = torch.zeros(len(median), horizon, dtype=torch.long)
         if "timestamp" in batch:
             seconds = batch.timestamp.cpu()[:, None] + self.step_seconds * torch.arange(
@@ -174,13 +178,17 @@ class Predictor:
     def calibrate(self, val: FlowDataset, train: FlowDataset) -> None:
         """Fits the calibration on those parts of two views of one series."""
         self.model.eval()
-        if getattr(self.model, "adaptive", False) and has_few_days(train):
+        if self._is_adaptive and has_few_days(train):
             batches = list(_sampled(val, "val"))
             if len(val.windows("val")) == 1:  # a lone window shows one time of day
                 batches.append(train.batch(train.windows("train")[-1:]))
             self.mix = best_mix((self.outlook(batch).median, batch) for batch in batches)
         samples = self._sample(val, "val"), self._sample(train, "train")
-        self.calibration = Calibration.fit(*samples, self.floor)
+        self.calibration = Calibration.fit(*samples, self.floor, val.windows("val").stop)
+
+    @property
+    def _is_adaptive(self) -> bool:
+        return getattr(self.model, "adaptive", False)
 
     def _sample(self, dataset: FlowDataset, part: str) -> Sample:
         found = [
