@@ -161,7 +161,7 @@ def test_inspect_finds_gaps_and_dead_sensors(flows):
 
 
 def test_the_demo_says_that_it_is_simulated(monkeypatch, tmp_path):
-    monkeypatch.setattr(demo, "simulate_city", lambda seed: simulate_city(2, 3, seed))
+    monkeypatch.setattr(demo, "simulate_city", lambda days, seed: simulate_city(2, 3, seed))
     (tmp_path / "moved/stden-demo").mkdir()
     assert stden("demo --epochs 1").stdout.count("simulated") == 2
     assert (tmp_path / "moved/stden-demo-2/overview.png").exists()

@@ -1,6 +1,5 @@
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,8 @@ from ..forecasting import Forecaster
 from . import plot, report
 from .scores import print_metrics
 
-UNCOUNTED_SHARE = 1 / 6
+DAYS, UNCOUNTED_SHARE = 42, 1 / 6
+EPOCH_STEPS = 10  # far fewer than a default fit takes, so that the demo is quick
 
 
 def main(
@@ -20,7 +20,7 @@ def main(
     if out is None:  # a new folder each time, so that the demo can be run again
         names = (Path("stden-demo" + (f"-{n}" if n > 1 else "")) for n in count(1))
         out = next(name for name in names if overwrite or not name.exists())
-    city = simulate_city(seed=seed)
+    city = simulate_city(days=DAYS, seed=seed)
     counted = _counted_links(city, seed)
     print(
         f"Training on a simulated (synthetic) city: {len(counted)} one-way links, "
@@ -28,10 +28,8 @@ def main(
         flush=True,
     )
     counts = city.replace(flow=city.flow[:, counted], observed=np.flatnonzero(counted))
-    length: dict[str, Any] = {} if epochs is None else {"epochs": epochs}
-    forecaster = Forecaster(seed=seed, all_edges=True, **length).fit(
-        counts, out, overwrite=overwrite
-    )
+    forecaster = Forecaster(seed=seed, all_edges=True, epochs=epochs, epoch_steps=EPOCH_STEPS)
+    forecaster.fit(counts, out, overwrite=overwrite)
     print_metrics(forecaster.metrics)
     _print_uncounted_score(forecaster, city, counted)
     print(f"\nSaved the run in {out}")

@@ -20,10 +20,6 @@ _CODECS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
 _NOTES = re.compile(r"(?i)(readme|licen[cs]e).*|.*\.(pdf|docx?|md|html?|json)")
 
 
-def is_gzipped(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
-
-
 def is_compressed(path: File) -> bool:
     return path.name.lower().endswith(tuple(_CODECS))
 

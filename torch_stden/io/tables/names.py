@@ -132,11 +132,6 @@ def quantity(name: str) -> Quantity | None:
     return "count" if is_count else None
 
 
-def is_rate(name: str) -> bool:
-    """Whether a channel is named like something that does not add up over time."""
-    return quantity(name) in ("rate", "level")
-
-
 def has_word(name: str, among: str) -> bool:
     return not set(among.split()).isdisjoint(words(name))
 
