@@ -15,8 +15,9 @@ def encode(cells: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
         return np.zeros(0, np.int32), pa.array([], pa.string())
     values = pa.concat_arrays([chunks[0].dictionary, pa.nulls(1, chunks[0].dictionary.type)])
     indices = pa.concat_arrays([chunk.indices for chunk in chunks]).cast(pa.int32())
-    indices = indices.fill_null(len(values) - 1) if indices.null_count else indices
-    codes, used = compact(indices.to_numpy(), len(values))
+    count = len(values) if indices.null_count else len(values) - 1
+    indices = indices.fill_null(count - 1) if indices.null_count else indices
+    codes, used = compact(indices.to_numpy(), count)
     return codes, values.take(used)
 
 
@@ -34,7 +35,9 @@ def encode_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, lis
 def compact(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Codes below ``count``, renumbered without the unused ones, and the old code of each."""
     is_used = np.zeros(count, bool)
-    is_used[codes] = True
+    is_used[codes[::31]] = True  # in a long table, a sample mostly shows them all
+    if not is_used.all():
+        is_used[codes] = True
     used = np.flatnonzero(is_used)
     if is_used[: len(used)].all():
         return codes, used
