@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 import torch
 import yaml
-from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.callbacks import Callback, ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
 
 from torch_stden import Forecaster
@@ -60,3 +60,22 @@ def test_loggers_and_checkpoints_work(quick, data, tmp_path):
     saved = torch.load(best.best_model_path)["state_dict"]
     for name, weight in forecaster.model.state_dict().items():
         assert saved[f"model.{name}"].equal(weight)
+
+
+def test_the_mean_of_the_epochs_is_kept_where_it_beats_each(quick, data):
+    class Offset(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.offset = torch.nn.Parameter(torch.zeros(()))
+
+        def forward(self, batch):
+            return batch.edge_profile[:, :, -3:] + self.offset
+
+    class Overshoot(Callback):
+        def on_validation_batch_start(self, trainer, module, *_):
+            module.model.offset.data.fill_([0.3, -0.5, 0.8][trainer.current_epoch])
+
+    forecaster = quick(Offset(), epochs=3, callbacks=Overshoot()).fit(data)
+    assert forecaster.model.offset.item() == pytest.approx((0.3 - 0.5) / 2)
+    scores = forecaster.evaluate(part="val")["val"]
+    assert scores["mae"] == pytest.approx(forecaster.history.val_mae.min())

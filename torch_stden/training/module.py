@@ -1,7 +1,9 @@
 import math
 import sys
 import time
+from collections.abc import Iterable
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +67,7 @@ class ForecastModule(LightningModule):
         self.checkpoint, self.identity, self.verbose = checkpoint, identity, verbose
         self.fitted, self._epochs = fitted, recipe.epochs or 1
         self._average: list[Tensor] = []
+        self.mean_of_epochs: list[Tensor] = []
         self.loss = partial(recipe.loss, floor=predictor.floor, criterion=criterion)
         self.history: list[dict[str, float]] = []
         self.best: dict[str, Any] = {"val_mae": math.inf, "epoch": 0, "weights": None}
@@ -73,7 +76,9 @@ class ForecastModule(LightningModule):
         self.failure: str | None = None
 
     def get_extra_state(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("history", "best", "failure")}
+        return {
+            name: getattr(self, name) for name in ("history", "best", "failure", "mean_of_epochs")
+        }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -160,8 +165,7 @@ class ForecastModule(LightningModule):
     @torch.no_grad()
     def on_validation_start(self) -> None:
         """Goes on from the average of the last steps, whose error is lower and steadier."""
-        for average, weight in zip(self._average, self.model.parameters(), strict=False):
-            weight.copy_(average)
+        _assign(self.model.parameters(), self._average)
         self._average = []
         self._errors = torch.zeros(2, len(self.dataset.targets), device=self.device)
 
@@ -177,17 +181,40 @@ class ForecastModule(LightningModule):
         self._errors += torch.stack([errors, observed]).sum((1, 2, 3)).to(self.device)
 
     def on_validation_epoch_end(self) -> None:
-        total, count = self.trainer.strategy.reduce(self._errors, reduce_op="sum").cpu()
-        # Each target counts alike, in the units of the first.
-        scale = self.predictor.scaler.std[: len(self.dataset.targets)]
-        self._val_mae = (total / count * scale[0] / scale).mean().item()
+        self._val_mae = self._judge_weights()
         self.log("val_mae", self._val_mae, prog_bar=True, batch_size=1)
         if not math.isfinite(self._val_mae):
             self.failure = self.failure or "the validation error is not finite"
-        elif self._val_mae < self.best["val_mae"]:
+        elif self.recipe.averages_weights:
+            self._val_mae = min(self._val_mae, self._judge_mean_of_epochs())
+
+    def _judge_weights(self) -> float:
+        """The MAE of the validation steps so far. The weights are kept if it is the least yet."""
+        total, count = self.trainer.strategy.reduce(self._errors, reduce_op="sum").cpu()
+        self._errors = torch.zeros_like(self._errors)
+        # Each target counts alike, in the units of the first.
+        scale = self.predictor.scaler.std[: len(self.dataset.targets)]
+        mae = (total / count * scale[0] / scale).mean().item()
+        if mae < self.best["val_mae"]:
             weights = {k: v.to("cpu", copy=True) for k, v in self.model.state_dict().items()}
-            self.best = {"val_mae": self._val_mae, "epoch": len(self.history) + 1}
-            self.best["weights"] = weights
+            self.best = {"val_mae": mae, "epoch": len(self.history) + 1, "weights": weights}
+        return mae
+
+    def _judge_mean_of_epochs(self) -> float:
+        """Once epochs stop improving, their mean is often better than any. Training ignores it."""
+        weights, epoch = list(self.model.parameters()), len(self.history) + 1
+        own = [weight.to("cpu", copy=True) for weight in weights]
+        pairs = zip(self.mean_of_epochs or own, own, strict=True)
+        self.mean_of_epochs = [mean.lerp(weight, 1 / epoch) for mean, weight in pairs]
+        if self.best["epoch"] == epoch:
+            return math.inf
+        _assign(weights, self.mean_of_epochs)
+        count = int(self.trainer.num_val_batches[0])
+        for index, batch in enumerate(islice(self.val_dataloader(), count)):
+            self.validation_step(batch, index)
+        mae = self._judge_weights()
+        _assign(weights, own)
+        return mae
 
     def on_train_epoch_end(self) -> None:
         loss = float(self.trainer.strategy.reduce(self._loss, reduce_op="mean")) / self._steps
@@ -218,3 +245,8 @@ class ForecastModule(LightningModule):
             return self.trainer.save_checkpoint(path, weights_only=False)  # only takes part
         with atomic_path(path) as partial:
             return self.trainer.save_checkpoint(partial, weights_only=False)
+
+
+def _assign(weights: Iterable[Tensor], values: list[Tensor]) -> None:
+    for weight, value in zip(weights, values, strict=False):
+        weight.copy_(value)
