@@ -68,6 +68,7 @@ class ForecastModule(LightningModule):
         self.fitted, self._epochs = fitted, recipe.epochs or 1
         self._average: list[Tensor] = []
         self.mean_of_epochs: list[Tensor] = []
+        self.set_aside: list[Tensor] = []
         self.loss = partial(recipe.loss, floor=predictor.floor, criterion=criterion)
         self.history: list[dict[str, float]] = []
         self.best: dict[str, Any] = {"val_mae": math.inf, "epoch": 0, "weights": None}
@@ -77,7 +78,8 @@ class ForecastModule(LightningModule):
 
     def get_extra_state(self) -> dict[str, Any]:
         return {
-            name: getattr(self, name) for name in ("history", "best", "failure", "mean_of_epochs")
+            name: getattr(self, name)
+            for name in ("history", "best", "failure", "mean_of_epochs", "set_aside")
         }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
@@ -131,6 +133,11 @@ class ForecastModule(LightningModule):
         self._started, self._val_mae = time.perf_counter(), math.nan
         self._loss, self._steps = torch.zeros((), device=self.device), 0
 
+    @torch.no_grad()
+    def on_train_batch_start(self, *_: Any) -> None:
+        _assign(self.model.parameters(), self.set_aside)
+        self.set_aside = []
+
     def training_step(self, batch: StaticBatch, index: int) -> Tensor:
         loss, scaler = None, self.predictor.scaler
         if len(batch.window) and not self.failure:
@@ -182,11 +189,11 @@ class ForecastModule(LightningModule):
 
     def on_validation_epoch_end(self) -> None:
         self._val_mae = self._judge_weights()
-        self.log("val_mae", self._val_mae, prog_bar=True, batch_size=1)
         if not math.isfinite(self._val_mae):
             self.failure = self.failure or "the validation error is not finite"
         elif self.recipe.averages_weights:
-            self._val_mae = min(self._val_mae, self._judge_mean_of_epochs())
+            self._try_mean_of_epochs()
+        self.log("val_mae", self._val_mae, prog_bar=True, batch_size=1)
 
     def _judge_weights(self) -> float:
         """The MAE of the validation steps so far. The weights are kept if it is the least yet."""
@@ -200,21 +207,22 @@ class ForecastModule(LightningModule):
             self.best = {"val_mae": mae, "epoch": len(self.history) + 1, "weights": weights}
         return mae
 
-    def _judge_mean_of_epochs(self) -> float:
-        """Once epochs stop improving, their mean is often better than any. Training ignores it."""
+    def _try_mean_of_epochs(self) -> None:
+        """Once epochs stop improving, their mean is often better, and then stands in until the next."""
         weights, epoch = list(self.model.parameters()), len(self.history) + 1
         own = [weight.to("cpu", copy=True) for weight in weights]
         pairs = zip(self.mean_of_epochs or own, own, strict=True)
         self.mean_of_epochs = [mean.lerp(weight, 1 / epoch) for mean, weight in pairs]
         if self.best["epoch"] == epoch:
-            return math.inf
+            return
         _assign(weights, self.mean_of_epochs)
         count = int(self.trainer.num_val_batches[0])
         for index, batch in enumerate(islice(self.val_dataloader(), count)):
             self.validation_step(batch, index)
-        mae = self._judge_weights()
-        _assign(weights, own)
-        return mae
+        if (mae := self._judge_weights()) < self._val_mae:
+            self._val_mae, self.set_aside = mae, own
+        else:
+            _assign(weights, own)
 
     def on_train_epoch_end(self) -> None:
         loss = float(self.trainer.strategy.reduce(self._loss, reduce_op="mean")) / self._steps
