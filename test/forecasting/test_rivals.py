@@ -73,9 +73,9 @@ def test_the_mean_of_the_epochs_is_kept_where_it_beats_each(quick, data):
 
     class Overshoot(Callback):
         def on_validation_batch_start(self, trainer, module, *_):
-            module.model.offset.data.fill_([1, -1.6, 3][trainer.current_epoch])
+            module.model.offset.data.fill_([-0.5, 0.6, 3][trainer.current_epoch])
 
     forecaster = quick(Offset(), epochs=3, callbacks=Overshoot()).fit(data)
-    assert forecaster.model.offset.item() == pytest.approx((1 - 1.6) / 2)
+    assert forecaster.model.offset.item() == pytest.approx((0.6 - 0.5) / 2, abs=1e-6)
     scores = forecaster.evaluate(part="val")["val"]
     assert scores["mae"] == pytest.approx(forecaster.history.val_mae.min())

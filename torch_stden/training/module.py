@@ -208,7 +208,7 @@ class ForecastModule(LightningModule):
         return mae
 
     def _try_mean_of_epochs(self) -> None:
-        """Once epochs stop improving, their mean is often better, and then stands in until the next."""
+        """Once epochs stop improving, their mean is often better, and stands in until the next."""
         weights, epoch = list(self.model.parameters()), len(self.history) + 1
         own = [weight.to("cpu", copy=True) for weight in weights]
         pairs = zip(self.mean_of_epochs or own, own, strict=True)
