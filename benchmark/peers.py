@@ -175,7 +175,7 @@ def compare(results, peer, name, count):
     rival = {"chronos": Chronos, "lightgbm": LightGBM}[peer](dataset)
     errors = {peer: abs(rival(last, columns) - actual)}
     print(f"{name}: {count} forecasts; {peer} took {time.perf_counter() - started:.0f} s")
-    runs = [Forecaster.load(run) for run in results.glob(f"default-{name}-*/")]
+    runs = [Forecaster.load(run) for run in results.glob(f"default-{name}-[0-9]*/")]
     fitted = dataset.fitted()
     errors["ours"] = np.mean(
         [abs(ours(run.predictor, fitted, last, columns) - actual) for run in runs], 0
