@@ -77,7 +77,7 @@ class LightGBM:
 
         self.dataset, self.flow = dataset, dataset.flow[..., 0]
         self.day = pd.Timedelta(days=1) // dataset.step
-        self.usual = self._profile_without_own_day()
+        self.usual, self.calm = self._profile_without_own_day(), self._smoothed(self.flow)
         self.scale = (
             np.nanmean(abs(self.flow - self.usual[: len(self.flow)])[: dataset.train_steps], 0)
             + 0.1
@@ -128,8 +128,11 @@ class LightGBM:
             flow = np.where((fold[: len(self.flow)] == left_out)[:, None], np.nan, self.flow)
             own = steps[(fold == left_out) & (steps < data.train_steps)]
             usual[own] = data.replace(flow=flow).seasonal(own)[..., 0].numpy()
-        width = 2 * (pd.Timedelta(minutes=10) // data.step) + 1
-        return pd.DataFrame(usual).rolling(width, 1, center=True).mean().to_numpy(np.float32)
+        return self._smoothed(usual)
+
+    def _smoothed(self, table):
+        width = 2 * (pd.Timedelta(minutes=10) // self.dataset.step) + 1
+        return pd.DataFrame(table).rolling(width, 1, center=True).mean().to_numpy(np.float32)
 
     def _around(self, table, side):
         """The mean over the series upstream, downstream or opposite, across uncounted links too."""
@@ -145,8 +148,8 @@ class LightGBM:
     def _features(self, last, columns, lead):
         step, day, scale = last + lead, self.day, self.scale[columns]
         days, weeks = (-(-lead // period) * period for period in (day, 7 * day))
-        before = [at(self.flow, step - days - k * day, columns) for k in range(7)]
-        weekday = [at(self.flow, step - weeks - k * 7 * day, columns) for k in range(4)]
+        before = [at(self.calm, step - days - k * day, columns) for k in range(7)]
+        weekday = [at(self.calm, step - weeks - k * 7 * day, columns) for k in range(4)]
         usual = self.usual[step, columns]
         base = np.nanmean([usual, np.nanmean(weekday, 0)], 0)
         levels = [
