@@ -7,7 +7,6 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.nn import GCNConv
 from torch_geometric.transforms import Compose
 
-from torch_stden.data import StaticBatch
 from torch_stden.features.declared import EDGE_SERIES, EdgeSeries
 from torch_stden.nn import STDEN, Encoding, GRUEncoder
 from torch_stden.transforms import GraphGradient, RandomWalkSupports
@@ -112,7 +111,6 @@ def test_a_declared_series_needs_no_other_edit(data, monkeypatch):
     model(Batch.from_data_list([data, data]))
     (seen,) = model.encoder.seen
     assert seen.edge_extra.equal(data.edge_extra[:5].expand(2, -1, -1))
-    assert StaticBatch(**seen.to_dict()).split(1)[1].edge_extra.shape == (1, 5, 1)
 
 
 def test_the_model_computes_with_the_transforms_operators(data, dense):

@@ -16,7 +16,8 @@ def tanh_mlp(
     of rows and never stored: the backward pass computes it again.
     """
     # tanh(x) = 2 sigmoid(2x) - 1 is several times faster; the factors go into the weights.
-    arguments = 2 * weight_in, 2 * bias_in, 2 * weight_out, bias_out - weight_out.sum(1)
+    # torch 2.11's ONNX exporter fails on a parameter times a number, hence the sum.
+    arguments = 2 * weight_in, bias_in + bias_in, 2 * weight_out, bias_out - weight_out.sum(1)
     width, inputs = weight_in.shape
     rows = x.numel() // inputs
     plain = width <= inputs or is_traced() or block_rows(rows, width, x) >= rows
