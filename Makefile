@@ -8,7 +8,7 @@ demo: .venv/with-core
 	$(BIN)/stden demo --out runs/demo
 
 test: .venv/with-test
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/with-lint
 	$(BIN)/ruff check .
