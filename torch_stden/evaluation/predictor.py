@@ -51,6 +51,11 @@ def decode(model: Module, batch: Data) -> Decoding:
     return result
 
 
+def is_adaptive(model: Module) -> bool:
+    """Whether ``model`` measures each series in its own scale, as the default model does."""
+    return getattr(model, "adaptive", False)
+
+
 def lowest_values(dataset: FlowDataset) -> Tensor:
     """Per target: 0 if no value before the test part is negative, and -inf for a signed flow."""
     seen = dataset.guarded[: dataset.windows("val").stop + dataset.history + dataset.horizon - 1]
@@ -84,8 +89,7 @@ class Predictor:
     def of(cls, model: Module, dataset: FlowDataset, floor: Tensor, **fitted: Any) -> "Predictor":
         step = 0 if dataset.calendar is None else dataset.calendar.step_seconds
         # An adaptive model's forecast is the same in any units.
-        is_adaptive = getattr(model, "adaptive", False)
-        scaler = dataset.scaler.uncentred() if is_adaptive else dataset.scaler
+        scaler = dataset.scaler.uncentred() if is_adaptive(model) else dataset.scaler
         return cls(model, scaler, floor, step, **fitted)
 
     def __call__(
@@ -130,7 +134,7 @@ class Predictor:
         scale = scale.where(scale == scale, std)
         if widths is None:  # past days tell how much a series varies at that time
             below = above = spread.fmax(scale / 2)
-        elif self._is_adaptive:
+        elif is_adaptive(self.model):
             # A series that repeats last week exactly, as imputed ones do, still needs some room.
             below, above = (widths.float().cpu() * std).maximum(scale / 30)
             change = unfinished_change(batch, usual)
@@ -178,17 +182,13 @@ class Predictor:
     def calibrate(self, val: FlowDataset, train: FlowDataset) -> None:
         """Fits the calibration on those parts of two views of one series."""
         self.model.eval()
-        if self._is_adaptive and has_few_days(train):
+        if is_adaptive(self.model) and has_few_days(train):
             batches = list(_sampled(val, "val"))
             if len(val.windows("val")) == 1:  # a lone window shows one time of day
                 batches.append(train.batch(train.windows("train")[-1:]))
             self.mix = best_mix((self.outlook(batch).median, batch) for batch in batches)
         samples = self._sample(val, "val"), self._sample(train, "train")
         self.calibration = Calibration.fit(*samples, self.floor, val.windows("val").stop)
-
-    @property
-    def _is_adaptive(self) -> bool:
-        return getattr(self.model, "adaptive", False)
 
     def _sample(self, dataset: FlowDataset, part: str) -> Sample:
         found = [

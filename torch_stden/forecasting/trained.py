@@ -10,7 +10,7 @@ from torch.nn import Module
 from ..data import FlowDataset
 from ..errors import InputError
 from ..evaluation.calibration import Calibration
-from ..evaluation.predictor import Predictor
+from ..evaluation.predictor import Predictor, is_adaptive
 from ..nn import STDEN
 from .migration import migrated
 from .run_folder import SavedRun
@@ -42,7 +42,7 @@ class Trained:
     def matched(self, feed: FlowDataset | None) -> tuple[FlowDataset, Predictor]:
         """The aligned feed and its predictor. An adaptive model also serves new counters."""
         predictor = self.predictor
-        is_open = getattr(predictor.model, "adaptive", False) and self.all_edges is None
+        is_open = is_adaptive(predictor.model) and self.all_edges is None
         data = self.data.align(feed, new_counters=is_open)
         if len(data.observed) > len(self.data.dataset.observed):
             calibration = predictor.calibration.select(data.embedding_id)

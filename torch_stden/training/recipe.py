@@ -14,7 +14,7 @@ from torch_geometric.data import Data
 
 from ..data import Scaler
 from ..errors import InputError, option
-from ..evaluation.predictor import decode
+from ..evaluation.predictor import decode, is_adaptive
 from ..nn.kernels.dense import varying_shapes
 from ..nn.models.results import QUANTILES
 from ..ops.missing import zero_filled
@@ -88,7 +88,7 @@ class Recipe:
         if getattr(model, "preset", None) == "published":
             return PublishedRecipe(**overrides)
         # The strong decay leaves the default model its profile; another could be left nothing.
-        if not getattr(model, "adaptive", False):
+        if not is_adaptive(model):
             overrides.setdefault("weight_decay", _LEAST_DECAY)
         return Recipe(**overrides)
 
