@@ -1,7 +1,7 @@
 """Errors on links without a counter, and what they cost. docs/estimation.md gives the method.
 
 python benchmark/estimation.py accuracy [--data la taiwan] [--folds 2] [--without routes]
-python benchmark/estimation.py forecast [--quick]
+python benchmark/estimation.py forecast
 python benchmark/estimation.py scale
 """
 
@@ -133,9 +133,7 @@ def forecast(args: argparse.Namespace) -> None:
     full = read_flows(FOLDER / "taiwan/flow.npz")
     hidden = np.random.default_rng(args.seed).permutation(len(full.ids))[::5]
     data = hide(full, hidden)
-    forecaster = Forecaster(
-        all_edges=True, **({"epochs": 1, "limit_train_batches": 300} if args.quick else {})
-    )
+    forecaster = Forecaster(all_edges=True)
     table = forecaster.fit(data).backtest(every=7, ids=[full.ids[edge] for edge in hidden])
     step, edge = full.time.get_indexer(table["time"]), pd.Index(full.ids).get_indexer(table["edge"])
     truth = full.flow[step, edge, 0]
@@ -190,7 +188,6 @@ if __name__ == "__main__":
     parser.add_argument(
         "--without", nargs="+", default=["nothing"], choices=["nothing", "solve", "prior", "routes"]
     )
-    parser.add_argument("--quick", action="store_true", help="train the forecaster for 300 batches")
     arguments = parser.parse_args()
     if "STDEN_DATA" not in os.environ:
         raise SystemExit("Set STDEN_DATA to the folder that holds the data sets.")
