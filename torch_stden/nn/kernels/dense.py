@@ -1,5 +1,6 @@
 """Dense products over many short rows, the shape that dominates these models."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -90,6 +91,14 @@ class _Linear(torch.autograd.Function):
 
 def block_rows(rows: int, width: int, like: Tensor) -> int:
     """How many of ``rows`` to take at once, so that ``width`` values a row stay in the cache."""
-    values = 2**18 * torch.get_num_threads() if like.is_cpu else 2**26
-    blocks = max(-(-rows * width // values), 1)
-    return _VECTOR * max(-(-rows // (blocks * _VECTOR)), 1)
+    threads = torch.get_num_threads() if like.is_cpu else 1
+    blocks = max(-(-rows * width // (2**18 * threads if like.is_cpu else 2**26)), 1)
+    return _VECTOR * threads * max(-(-rows // (blocks * _VECTOR * threads)), 1)
+
+
+def lane_count(rows: int) -> int:
+    """Into how many equal runs to cut ``rows``, so that each thread keeps one in its own cache.
+
+    oneDNN takes no batch of products, and gains more than lanes do.
+    """
+    return 1 if _ONEDNN else math.gcd(rows, torch.get_num_threads())

@@ -12,6 +12,7 @@ from .deviation_encoder import DeviationEncoder
 from .gradient_decoder import GradientDecoder
 from .gru_encoder import GRUEncoder
 
+_FIRST_STEP = 0.25
 _SHARED: dict[str, Any] = {
     "input_dim": 1,
     "output_dim": 1,
@@ -83,13 +84,17 @@ def _pick(config: dict[str, Any], names: str) -> dict[str, Any]:
 
 
 def make_ode(config: dict[str, Any], func: Module | None) -> GraphODE:
+    # A rate that ends in a tanh is bounded, so a first step that is too long is only rejected.
+    first_step = _FIRST_STEP if func is None and config["filter_type"] != "continuity" else None
     if func is None:
         func = ODEFunc(
             config["latent_dim"], **_pick(config, "gen_dim gen_layers gcn_step filter_type")
         )
     step_size = 1 / config["horizon"] if config["step_size"] is None else config["step_size"]
     limits = _pick(config, "rtol atol adjoint max_nfe")
-    return GraphODE(func, config["ode_method"], step_size=step_size, **limits)
+    return GraphODE(
+        func, config["ode_method"], step_size=step_size, first_training_step=first_step, **limits
+    )
 
 
 def make_encoder(config: dict[str, Any], drive_dim: int) -> Module:

@@ -67,6 +67,9 @@ class GraphODE(Module):
             times, which are interpolated linearly.
         rtol: Relative tolerance of an adaptive method. One step size serves a whole batch.
         atol: Absolute tolerance of an adaptive method.
+        first_training_step: The step that an adaptive method tries first in training mode. The
+            solver's own guess is safe for any function, but often so small that a step is wasted.
+            The tolerances hold either way.
         adjoint: Whether to save memory by recomputing in the backward pass. Adaptive methods
             solve the adjoint equation. That is inexact on a fixed grid, so fixed-step methods
             repeat each evaluation instead, which gives the exact gradient.
@@ -85,6 +88,7 @@ class GraphODE(Module):
         step_size: float = 0.25,
         rtol: float = 1e-5,
         atol: float = 1e-5,
+        first_training_step: float | None = None,
         adjoint: bool = False,
         max_nfe: int = 10_000,
     ) -> None:
@@ -93,7 +97,10 @@ class GraphODE(Module):
             raise InputError(f"'method' must be one of {FIXED_STEP + ADAPTIVE} (got {method!r})")
         if not step_size > 0:
             raise InputError(f"'step_size' must be positive (got {step_size})")
+        if first_training_step is not None and not first_training_step > 0:
+            raise InputError(f"'first_training_step' must be positive (got {first_training_step})")
         self.func, self.method, self.step_size = func, method, step_size
+        self.first_training_step = first_training_step
         self.rtol, self.atol, self.adjoint, self.max_nfe = rtol, atol, adjoint, max_nfe
         self.nfe, self.seconds = 0, 0.0
 
@@ -165,7 +172,8 @@ class GraphODE(Module):
             self.max_nfe,
         )
         start = x.movedim(-2, dim).contiguous()
-        knots = solve.run(start, grid, sources, rtol=self.rtol, atol=self.atol)
+        first_step = self.first_training_step if self.training else None
+        knots = solve.run(start, grid, sources, first_step, rtol=self.rtol, atol=self.atol)
         self.nfe = solve.nfe
         return knots.movedim(dim + 1, -2)
 

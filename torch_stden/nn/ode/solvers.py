@@ -48,7 +48,12 @@ class Integration:
         return self.field(t, state).to(state.dtype)
 
     def run(
-        self, x: Tensor, grid: np.ndarray, adjoint_for: Sequence[Tensor] | None, **tolerance: float
+        self,
+        x: Tensor,
+        grid: np.ndarray,
+        adjoint_for: Sequence[Tensor] | None,
+        first_step: float | None,
+        **tolerance: float,
     ) -> Tensor:
         """The states on ``grid``; with the adjoint method, if given the tensors that need it."""
         adaptive = self.method in ADAPTIVE
@@ -60,8 +65,10 @@ class Integration:
         t = torch.from_numpy(grid).to(x.device, dtype, non_blocking=True)
         options: dict[str, Any] = {"method": self.method, **tolerance}
         if adjoint_for is None:
-            knots = odeint(self, x, t, options={"norm": _norm} if adaptive else {}, **options)
+            steering = {"norm": _norm, "first_step": first_step} if adaptive else {}
+            knots = odeint(self, x, t, options=steering, **options)
         else:
+            options |= {"options": {"first_step": first_step}, "adjoint_options": {}}
             knots = odeint_adjoint(self, x, t, adjoint_params=adjoint_for, **options)
             if knots.requires_grad:  # each backward solve has the whole limit
                 knots.register_hook(lambda _: setattr(self, "nfe", 0))
