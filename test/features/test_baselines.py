@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,7 @@ import torch
 from torch.testing import assert_close
 
 from torch_stden.data import FlowDataset
+from torch_stden.features import baselines
 from torch_stden.features.declared import CONTEXTS
 from torch_stden.series import storage
 
@@ -97,13 +100,17 @@ def test_the_first_training_days_borrow_later_ones():
     assert not context(batch, "week before").isnan().any()
 
 
-def test_a_series_too_large_for_memory_gives_the_same_windows(monkeypatch):
+@pytest.mark.parametrize("room", [10, 1000])
+def test_a_series_too_large_for_memory_gives_the_same_windows(monkeypatch, room):
     data = clockwork()
     data.flow[:] += np.random.default_rng(0).normal(0, 9, data.flow.shape)
     data.flow[800, 1] = 65535
-    expected = data.batch([3, 900])
-    monkeypatch.setattr(storage, "_MOST_VALUES_IN_MEMORY", 10)
-    for columns in (None, [1, 0]):
-        batch = data.replace().batch([3, 900], columns)
+    turns = [[3, 900], [900], [901], [500], [899], [-5]]  # later ones take the others' slots
+    whole = [data.batch(windows) for windows in turns]
+    for module in (storage, baselines):
+        monkeypatch.setattr(module, "MOST_VALUES_IN_MEMORY", room)
+    data = data.replace()
+    for (windows, expected), columns in product(zip(turns, whole, strict=True), (None, [1, 0])):
+        batch = data.batch(windows, columns)
         for key in ("edge_profile", "edge_context", "edge_flow"):
             assert_close(batch[key], expected[key][:, columns or [0, 1]], equal_nan=True)

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from ..series.calendar import DAY, Calendar
-from ..series.storage import fits_in_memory, scratch, take_rows
+from ..series.storage import MOST_VALUES_IN_MEMORY, take_rows
 from .declared import CONTEXTS
 from .past_days import Summary, outages, step_noise, sum_up
 from .profile import Profile, smoothed, smoothing_kernel, table_rows
@@ -114,11 +114,14 @@ class RecentBaseline(Baseline):
         self._day, self._kernel = self._unit // calendar.step_seconds, smoothing_kernel(calendar)
         self._week = {DAY: 7, 7 * DAY: _WEEKS_IN_A_YEAR}.get(self._unit, 10**4)
         self._days, self._weeks, self._train_steps = 7 * weeks, 2 * weeks, train_steps
-        farthest = self._ages(self._days_ahead(np.array(horizon)).item())[-1] + 1
+        days_ahead = self._days_ahead(np.array(horizon)).item()
+        farthest = self._ages(days_ahead)[-1] + 1
         self.lookback = math.ceil((farthest + 0.1) * self._unit / calendar.step_seconds) + 4
         # A borrowed day must lie beyond the targets of every window that reads the step.
         self._gap = reach + self._day + horizon + len(self._kernel)
-        self._first, self._stop = -reach - self._day, len(series) + horizon
+        needed = reach + days_ahead * self._day + len(series) + horizon
+        room = MOST_VALUES_IN_MEMORY // (days_ahead * _ROWS * math.prod(series.shape[1:]))
+        self._slots, self._holds_all = max(min(needed, room), 1), needed <= room
         self._tables: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
     def usual(self, steps: np.ndarray, columns: Columns) -> np.ndarray:
@@ -149,22 +152,21 @@ class RecentBaseline(Baseline):
     def _look_up(
         self, steps: np.ndarray, ahead: int, columns: Columns, part: int | slice
     ) -> np.ndarray:
-        """Windows overlap, so a step's row is kept once it has been computed."""
-        shape = _ROWS, self._stop - self._first, *self.series.shape[1:]
-        rows = steps - self._first
-        outside = ((rows < 0) | (rows >= shape[1])).any()
-        if outside or (columns is not None and not fits_in_memory(shape)):
-            distinct, position = np.unique(steps, return_inverse=True)
+        """Windows overlap, so a step's row is kept until another step needs its slot."""
+        distinct, slots = np.unique(steps), steps % self._slots
+        is_crowded = len(np.unique(distinct % self._slots)) < len(distinct)
+        if is_crowded or (columns is not None and not self._holds_all):
             table = self._rows(distinct, ahead, columns)
-            return table[part].take(position.reshape(steps.shape), -3)
+            return table[part][..., np.searchsorted(distinct, steps), :, :]
         if ahead not in self._tables:
-            self._tables[ahead] = scratch(shape), np.zeros(shape[1], bool)
-        table, done = self._tables[ahead]
-        if len(new := np.unique(rows[~done[rows]])):
-            table[:, new], done[new] = self._rows(new + self._first, ahead, None), True
+            empty = np.empty((_ROWS, self._slots, *self.series.shape[1:]), np.float32)
+            self._tables[ahead] = empty, np.full(self._slots, np.nan)
+        table, held = self._tables[ahead]
+        if len(new := distinct[held[distinct % self._slots] != distinct]):
+            table[:, new % self._slots], held[new % self._slots] = self._rows(new, ahead, None), new
         if columns is None:
-            return np.asarray(table[part].take(rows, -3))
-        return np.asarray(table[part][..., rows[..., None], columns, :])
+            return table[part][..., slots, :, :]
+        return table[part][..., slots[..., None], columns, :]
 
     def _rows(self, steps: np.ndarray, ahead: int, columns: Columns) -> np.ndarray:
         """At rising ``steps``: usual, spread, their own deviation, the summary's, and the doubt."""

@@ -11,7 +11,7 @@ import torch
 from ..errors import InputError
 
 _BLOCK_VALUES = 2**23
-_MOST_VALUES_IN_MEMORY = 2**28
+MOST_VALUES_IN_MEMORY = 2**28
 
 
 def as_series(flow: Any) -> np.ndarray:
@@ -27,13 +27,9 @@ def as_series(flow: Any) -> np.ndarray:
     return series if series.ndim == 3 else series[..., None]
 
 
-def fits_in_memory(shape: tuple[int, ...]) -> bool:
-    return math.prod(shape) <= _MOST_VALUES_IN_MEMORY
-
-
 def scratch(shape: tuple[int, ...]) -> np.ndarray:
     """An unfilled float32 array; above a gigabyte, it is kept in a temporary file."""
-    if fits_in_memory(shape):
+    if math.prod(shape) <= MOST_VALUES_IN_MEMORY:
         return np.empty(shape, np.float32)
     with tempfile.TemporaryFile() as file:
         return np.memmap(file, np.float32, "w+", shape=shape)
