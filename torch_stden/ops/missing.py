@@ -29,5 +29,5 @@ def fill_from_neighbours(x: Tensor) -> tuple[Tensor, Tensor]:
     with torch.autocast(x.device.type, enabled=False):
         # As a batch of products, since matmul would transpose the values to make it one.
         kernel = kernel.expand(*x.shape[:-2], -1, -1)
-        nearby = kernel @ values / (kernel @ observed).add_(0.02)
-    return torch.lerp(nearby, values, observed), observed
+        nearby = (kernel @ values).div_((kernel @ observed).add_(0.02))
+    return nearby.lerp_(values, observed), observed

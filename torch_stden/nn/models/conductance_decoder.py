@@ -92,11 +92,13 @@ class ConductanceDecoder(Module):
         self, knots: Tensor, data: Data, edges: EdgeState, times: Tensor, steps: np.ndarray | None
     ) -> Decoding:
         (state, guides), (latent, _, channels) = edges, self.step_weight.shape
-        horizon, knots = self.features.horizon, knots.transpose(1, 2)
-        end = torch.tensordot(times[-1], knots, 1)
-        ends = [end.index_select(0, node) for node in data.edge_index]
-        state = state + self.feedback(torch.cat(ends, -1))
-        conductance, rows = self.head(state + self.block(state)).split(self.sizes, -1)
+        horizon, end = self.features.horizon, torch.tensordot(times[-1], knots.transpose(1, 2), 1)
+        ends = torch.cat([end.index_select(0, node) for node in data.edge_index], -1)
+        state = state + self.feedback(ends.transpose(0, 1).contiguous())
+        state = state + self.block(state)
+        weights, biases = (part.split(self.sizes) for part in (self.head.weight, self.head.bias))
+        conductance = linear(state, weights[0], biases[0])
+        rows = _edges_last(state, weights[1], channels, biases[1])
         guides = _of_targets(guides, data.edge_flow.size(-1), channels)
         flow, widths = self._circulation(rows.to(guides.unit.dtype), guides)
         step_weight = _stretched(self.step_weight, horizon) / math.sqrt(latent)
@@ -104,44 +106,53 @@ class ConductanceDecoder(Module):
             between = interpolation_weights(steps, np.arange(1, horizon + 1), flow)
             flow, widths, step_weight = between @ flow, between @ widths, between @ step_weight
 
-        driven = data.graph.gradient(knots.permute(1, 2, 0, 3)) * conductance.unsqueeze(2)
+        gradient = data.graph.gradient(knots.permute(2, 1, 0, 3)).transpose(0, 1)
+        driven = conductance.unsqueeze(2) * gradient
         mix = torch.einsum("sk,zsf->sfkz", times[:-1], step_weight).flatten(2).flatten(0, 1)
-        driven = _edges_last(linear(driven.flatten(2), mix), channels)
+        driven = _edges_last(driven.flatten(2), mix, channels).transpose(0, 1)
         flow = torch.addcmul(flow, driven.to(flow.dtype), guides.unit)
         flow, widths = (v.unflatten(-1, (-1, channels)).transpose(-2, -3) for v in (flow, widths))
         return Decoding(flow, widths.transpose(0, 1))
 
     def _circulation(self, rows: Tensor, guides: Guides) -> tuple[Tensor, Tensor]:
         """The profile plus the circulation, ``[B, H, E * F]``, and ``[B, 2, H, E * F]`` widths."""
-        horizon, channels = self.features.horizon, self.step_weight.size(2)
-        own, gates, widths, width_gates, votes = _edges_last(rows, channels).split(self.rows, 1)
+        horizon = self.features.horizon
+        own, gates, widths, width_gates, votes = (r.transpose(0, 1) for r in rows.split(self.rows))
         lead = torch.arange(horizon, device=rows.device, dtype=rows.dtype).unsqueeze(1) / horizon
-        gates = gates.unflatten(1, (-1, len(self.fading)))
-        gates = _mixed((-lead * rows.new_tensor(self.fading)).exp(), gates)
-        deviation = _stretched(own, horizon) + (gates * guides.shapes).sum(1)
+        fading = (-lead * rows.new_tensor(self.fading)).exp()
+        deviation = _stretched(own, horizon)
+        # One shape at a time stays in the cache.
+        for gate, shape in zip(gates.split(len(self.fading), 1), guides.shapes, strict=True):
+            deviation = deviation.addcmul(_mixed(fading, gate), shape)
         widths = _stretched(widths.unflatten(1, (2, -1)), horizon)
         if guides.spread is not None:
             # A step towards the contexts' weighted median: far and near ones pull alike.
-            gaps = guides.shapes[:, 1 : 1 + votes.size(1)] - deviation.detach().unsqueeze(1)
-            deviation = deviation + (votes.unsqueeze(2) * gaps.clamp(-_NEAR, _NEAR)).sum(1)
+            start = deviation.detach()
+            for vote, context in zip(votes.unsqueeze(2).unbind(1), guides.shapes[1:], strict=False):
+                deviation = deviation.addcmul(vote, (context - start).clamp(-_NEAR, _NEAR))
             # The widths follow the time of day.
             by_spread, by_profile = width_gates.unsqueeze(2).chunk(2, 1)
             widths = widths.addcmul(by_spread + 1, guides.spread.unsqueeze(1))
-            widths = widths.addcmul(by_profile, guides.shapes[:, :1])
+            widths = widths.addcmul(by_profile, guides.shapes[0].unsqueeze(1))
         flow = torch.addcmul(guides.start, deviation, guides.unit)
         return flow, F.softplus(widths) * guides.unit.unsqueeze(1)
 
 
-def _edges_last(values: Tensor, channels: int) -> Tensor:
-    """``[E, B, rows * F]`` to ``[B, rows, E * F]``."""
-    return values.unflatten(2, (-1, channels)).permute(1, 2, 0, 3).flatten(2).contiguous()
+def _edges_last(x: Tensor, weight: Tensor, channels: int, bias: Tensor | None = None) -> Tensor:
+    """A linear map from ``[B, E, C]`` to ``[rows, B, E * F]``, which saves a transposing copy."""
+    columns = x.flatten(0, 1).T
+    rows = weight @ columns if bias is None else torch.addmm(bias.unsqueeze(1), weight, columns)
+    return rows.view(len(rows) // channels, channels, *x.shape[:2]).movedim(1, -1).flatten(2)
 
 
 def _of_targets(guides: Guides, inputs: int, targets: int) -> Guides:
     def cut(values: Tensor) -> Tensor:
         return values.unflatten(-1, (-1, inputs))[..., :targets].flatten(-2)
 
-    return Guides(*(None if part is None else cut(part) for part in guides))  # type: ignore[arg-type]
+    if inputs == targets:
+        return guides
+    spread = None if guides.spread is None else cut(guides.spread)
+    return Guides(cut(guides.start), cut(guides.unit), list(map(cut, guides.shapes)), spread)
 
 
 def _stretched(values: Tensor, steps: int) -> Tensor:

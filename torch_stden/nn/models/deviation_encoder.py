@@ -69,14 +69,15 @@ class DeviationEncoder(Module):
 
     def forward(self, data: Data) -> Encoding:
         features, guides = self.features(data)
-        state = self.series(features) + self.calendar(self._calendar(data)).transpose(0, 1)
+        state = self.series(features.flatten(0, 1)).unflatten(0, features.shape[:2])
+        state = state + self.calendar(self._calendar(data))
         if self.static is not None:
             attr = require(data, "edge_attr", (self.static.in_features,), "'edge_dim'")
-            state = state + self.static(attr.to(features.dtype).nan_to_num()).unsqueeze(1)
+            state = state + self.static(attr.to(features.dtype).nan_to_num())
         if self.edge_embedding is not None:
             state = self._add_embedding(state, data, self.edge_embedding)
         state = state + self.block(state)
-        nodes = self.nodes(torch.cat(data.graph.pool(state), -1)).transpose(0, 1)
+        nodes = self.nodes(torch.cat(data.graph.pool(state.transpose(0, 1)), -1)).transpose(0, 1)
         potential, drive = nodes.split(self.sizes, -1)
         return Encoding(potential, None, drive if self.sizes[1] else None, EdgeState(state, guides))
 
@@ -100,7 +101,7 @@ class DeviationEncoder(Module):
         malformed = ids.dim() != 1 or ids.is_floating_point()
         if malformed or (may_read(ids) and ((ids < -1) | (ids >= count)).any()):
             raise InputError(f"'edge_embedding_id' must hold one integer in [-1, {count}) per edge")
-        rows = (embedding(ids.clamp(min=0)) * (ids >= 0).unsqueeze(1)).unsqueeze(1)
+        rows = embedding(ids.clamp(min=0)) * (ids >= 0).unsqueeze(1)
         if not self.training:
             return state + rows
         # Whole rows drop out, unscaled, so the model also learns to do without them.

@@ -25,18 +25,18 @@ class Guides(NamedTuple):
     Args:
         start: What is forecast before anything is learnt.
         unit: The size of a usual deviation from it, ``[B, 1, E * F]``.
-        shapes: The series of which a multiple is added, in that unit, ``[B, shapes, H, E * F]``.
+        shapes: The series of which a multiple is added, in that unit, each ``[B, H, E * F]``.
         spread: How much past days differed, in that unit.
     """
 
     start: Tensor
     unit: Tensor
-    shapes: Tensor
+    shapes: list[Tensor]
     spread: Tensor | None = None
 
 
 class EdgeState(NamedTuple):
-    """What :class:`ConductanceDecoder` knows of each edge; ``hidden`` is ``[E, B, hidden_dim]``."""
+    """What :class:`ConductanceDecoder` knows of each edge; ``hidden`` is ``[B, E, hidden_dim]``."""
 
     hidden: Tensor
     guides: Guides
@@ -72,8 +72,8 @@ class EdgeFeatures:
         return 1 + self.context_dim + 4 * self.adaptive
 
     def __call__(self, data: Data) -> tuple[Tensor, Guides]:
-        """The features ``[E, B, count * F]``, the deviations first, and the guides."""
-        windows, edges, _, channels = data.edge_flow.shape
+        """The features ``[B, E, count * F]``, the deviations first, and the guides."""
+        _, edges, _, channels = data.edge_flow.shape
         history, span = self.history, self.history + self.horizon
         profile = _read(data, "edge_profile", span).nan_to_num()
         deviation = _read(data, "edge_flow", history) - profile[:, :history]
@@ -92,15 +92,14 @@ class EdgeFeatures:
                 own.spread[:, history:] / own.unit,
             )
             summaries, shapes = own.summaries(), own.shapes()
-        deviation, context = deviation / unit, context / unit.unsqueeze(1)
-        parts = [deviation, 1 - observed, binned(usual, self.bins)]
-        parts.append(binned(context, self.bins).flatten(1, 2))
-        features = torch.cat([*parts, known.mean(2), trend / unit, *summaries], 1)
-        features = features.view(windows * self.count, edges, channels).transpose(0, 1)
-        first, *others = (shape.unsqueeze(1) for shape in shapes)
-        stacked = torch.cat([first, context[:, :, history:], *others], 1)
-        guides = Guides(start, unit, stacked, spread)
-        return features.reshape(edges, windows, self.count * channels), guides
+        parts = [deviation / unit, 1 - observed, binned(usual, self.bins)]
+        parts.append(binned(context, self.bins).flatten(1, 2) / unit)
+        parts += [known.mean(2), trend / unit, *summaries]
+        # With the features outermost in memory, a product reads them without a copy.
+        features = torch.cat([part.transpose(0, 1) for part in parts])
+        features = features.unflatten(2, (edges, channels)).permute(1, 2, 0, 3).flatten(2)
+        shapes[1:1] = (context[:, :, history:] / unit.unsqueeze(1)).unbind(1)
+        return features, Guides(start, unit, shapes, spread)
 
     def plain_state(self, data: Data, hidden_dim: int) -> EdgeState:
         """A state that needs no weights: the latest deviations, and then the last features."""
