@@ -149,6 +149,22 @@ def test_lazy_layers_under_the_adjoint(method, make, awkward_graph):
     assert_close(*grads, rtol=1e-2, atol=1e-2)
 
 
+@pytest.mark.parametrize("adjoint", [False, True])
+def test_a_longer_first_step_saves_work_in_training_alone(adjoint):
+    class Decay(torch.nn.Module):
+        def forward(self, x):
+            return -x / 2
+
+    x = torch.ones(1, 1, requires_grad=True)
+    odes = [GraphODE(Decay(), first_training_step=step, adjoint=adjoint) for step in (None, 0.5)]
+    for ode in odes:
+        end = ode(x, NO_EDGES)
+        for value in (end, *torch.autograd.grad(end, x)):
+            assert value.item() == pytest.approx(torch.e**-0.5, abs=2e-5)
+    assert odes[1].nfe < odes[0].nfe
+    assert torch.equal(*(ode.eval()(x, NO_EDGES) for ode in odes))
+
+
 @pytest.mark.parametrize(("gain", "message"), [(torch.inf, "not finite"), (1e4, "max_nfe=200")])
 def test_a_failed_backward_solve_is_a_solver_error(gain, message):
     class Touchy(torch.nn.Module):

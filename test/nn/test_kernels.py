@@ -22,6 +22,12 @@ def test_blocked_gru_equals_torch(steps, rows):
     assert gradcheck(lambda x, *_: gru.last_state(layer, x), (x, *layer.parameters()))
 
 
+def test_gru_in_lanes_equals_torch(monkeypatch):
+    monkeypatch.setattr(gru, "block_rows", lambda *_: 6)
+    monkeypatch.setattr(gru, "lane_count", lambda rows: 3 if rows % 3 == 0 else 1)
+    test_blocked_gru_equals_torch(4, 14)
+
+
 def test_blockwise_mlp_equals_its_formula():
     shapes = (2, 4, 3), (5, 3), (5,), (2, 5), (2,)
     inputs = x, a, b, c, d = [torch.randn(shape).double().requires_grad_() for shape in shapes]
