@@ -114,3 +114,13 @@ def test_a_series_too_large_for_memory_gives_the_same_windows(monkeypatch, room)
         batch = data.batch(windows, columns)
         for key in ("edge_profile", "edge_context", "edge_flow"):
             assert_close(batch[key], expected[key][:, columns or [0, 1]], equal_nan=True)
+
+
+def test_an_unseen_weekend_stays_near_the_latest_flow_if_flows_wander():
+    waves = clockwork(6, horizon=6)  # Monday to Saturday
+    steps = np.random.default_rng(0).normal(0, 10, waves.flow.shape)
+    walks = waves.replace(flow=500 + steps.cumsum(0))
+    assert [data.profile.inertia.item() for data in (waves, walks)] == [2.5, 24]
+    batch = walks.batch([len(walks) - 1])
+    latest = batch.edge_flow[:, :, -1:].expand(-1, -1, 6, -1)
+    assert_close(batch.edge_profile[:, :, 12:], latest, atol=1, rtol=0)

@@ -97,6 +97,7 @@ def test_early_stopping_keeps_the_best_epoch(quick, data):
     options = {"epochs": 9, "patience": 2, "callbacks": AtEpoch(2, spoil)}
     forecaster = quick(**options).fit(data)
     assert forecaster.history.epoch.tolist() == [1, 2, 3]
+    forecaster.predictor.mix = None  # the history is the model's alone
     assert forecaster.evaluate(part="val")["val"]["mae"] == pytest.approx(
         forecaster.history.val_mae[0]
     )
@@ -107,7 +108,9 @@ def test_divergence_stops_and_keeps_the_best_weights(quick, data, tmp_path, faul
     with pytest.warns(UserWarning, match="diverged.*epoch 1"):
         history = quick(epochs=5, callbacks=AtEpoch(2, fault)).fit(data, tmp_path).history
     assert len(history) == 2
-    scores = Forecaster.load(tmp_path).evaluate(part="val")
+    loaded = Forecaster.load(tmp_path)
+    loaded.predictor.mix = None  # the history is the model's alone
+    scores = loaded.evaluate(part="val")
     assert scores["val"]["mae"] == pytest.approx(history.val_mae[0])
     with pytest.raises(InputError, match=r"diverged.*lower 'lr'"):
         quick(callbacks=AtEpoch(1, fault)).fit(data)

@@ -17,7 +17,8 @@ def tail(data, steps, **changes):
     return data.replace(**{"flow": data.flow[-steps:], "time": data.time[-steps:], **changes})
 
 
-def test_a_forecast_is_the_models_output_in_the_users_ids_and_times(trained, data):
+def test_a_forecast_is_the_models_output_in_the_users_ids_and_times(trained, data, monkeypatch):
+    monkeypatch.setattr(trained.predictor, "mix", None)  # as with more days of data
     table = trained.predict(data)
     assert list(table) == COLUMNS.split()
     assert (table.issued_at == data.time[-1]).all()

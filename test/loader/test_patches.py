@@ -47,13 +47,14 @@ def worst_gap(model, dataset, halo):
 )
 def test_a_halo_as_wide_as_the_reach_gives_the_whole_graphs_forecast(preset, options):
     dataset = chain(**options)
+    if "weighted" in options:  # or the subgraphs' supports would be rounded to float32
+        dataset.graph.edge_weight = dataset.graph.edge_weight.double()
     solver = {"ode_method": "euler", "step_size": 0.5, "gcn_step": 1}
     model = STDEN(**dataset.model_sizes, **solver, preset=preset).double().eval()
     for parameter in model.parameters():  # Some start at zero, which would hide the graph.
         torch.nn.init.normal_(parameter, std=0.2)
     reach = 2 * model.ode.func.reach
-    # Weighted supports are float32.
-    assert worst_gap(model, dataset, reach) < (1e-6 if "weighted" in options else 1e-12)
+    assert worst_gap(model, dataset, reach) < 1e-12
     assert worst_gap(model, dataset, reach - 1) > 1e-10
     assert worst_gap(model, dataset, 0) > 1e-4
 

@@ -16,6 +16,7 @@ DEFAULT_LEVEL = 0.9
 LEVELS = np.array([0.2, 0.4, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.998])
 _FEWEST_VALUES, _MOST_GROUPS = 2000, 12  # steps ahead are calibrated in groups
 _HOURLY_RANGE = 0.02, 3
+_DOUBT_DAYS = 10
 
 
 class Outlook(NamedTuple):
@@ -72,12 +73,14 @@ class Calibration:
         )
 
     @classmethod
-    def fit(cls, val: Sample, train: Sample, floor: Tensor, span: int) -> "Calibration":
-        """The intervals of single steps come from ``val`` alone.
+    def fit(
+        cls, val: Sample, train: Sample, floor: Tensor, span: int, days: float
+    ) -> "Calibration":
+        """The intervals of single steps hold on ``val``, and ``train`` may only widen them.
 
-        A few days of validation hold too few totals, and too few events on an empty road, so the
-        hours, the totals and the mean also learn from ``train``, each part in its own intervals.
-        The samples are drawn from ``span`` windows in a row.
+        A few days of validation can be easy ones, and hold too few totals and too few events on
+        an empty road. So the hours, the totals and the mean also learn from ``train``, each part
+        in its own intervals. The samples are drawn from ``span`` windows in a row, or ``days``.
         """
         _, series, horizon, channels = val[1].shape
         blank = cls.normal(torch.ones(2, horizon, channels), series)
@@ -86,14 +89,16 @@ class Calibration:
         scores = [part._scores(*sample) for part, sample in zip(parts, samples, strict=True)]
         below, above = map(torch.cat, zip(*scores, strict=True))
         by_hour = _fit_hours(below, above, torch.cat([val[0].hour, train[0].hour]))
+        by_hour **= days / (days + _DOUBT_DAYS)  # all series share a day's weather
         blank = replace(blank, by_hour=by_hour, skew=_fit_skew(samples))
         parts = [replace(blank, stretch=_fit_stretch(*blank._scores(*part))) for part in samples]
+        final = replace(blank, stretch=parts[0].stretch.maximum(parts[1].stretch))
         pooled = [
             torch.stack([part.mean(outlook, floor), outlook.median, part.width(outlook), target])
-            for part, (outlook, target) in zip(parts, samples, strict=True)
+            for part, (outlook, target) in zip((final, parts[1]), samples, strict=True)
         ]
         mean, median, width, target = torch.cat(pooled, 1)
-        return replace(parts[0], **_fit_totals(mean, median, width, target, len(val[1]), span))
+        return replace(final, **_fit_totals(mean, median, width, target, len(val[1]), span))
 
     def mean(self, outlook: Outlook, floor: Tensor) -> Tensor:
         return (outlook.median + sum(map(torch.mul, self.skew, outlook[1:4]))).maximum(floor)

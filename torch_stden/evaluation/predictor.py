@@ -16,11 +16,12 @@ from ..errors import InputError
 from ..features.declared import EDGE_SERIES
 from ..loader import WindowLoader
 from ..nn import STDEN, Decoding
+from ..series.calendar import DAY
 from ..series.storage import column_blocks
 from .batching import DeviceMover, inference_batch, spread_out
 from .calibration import DEFAULT_LEVEL, Calibration, Outlook, Sample
 from .drift import unfinished_change
-from .hedge import best_mix, has_few_days, hedged
+from .hedge import best_share, confidence, has_few_days, hedged
 
 _CALIBRATION_VALUES = 2**20
 _FEW_SERIES = 10
@@ -74,7 +75,7 @@ class Predictor:
         floor: The least possible value of each target, ``[F]``.
         step_seconds: The length of a step, if the data has timestamps.
         calibration: Set by :meth:`calibrate`; until then, there is only :meth:`outlook`.
-        mix: Set with it for an adaptive model that has seen few days; see :func:`hedged`.
+        mix: The share of an adaptive model that has seen few days; see :func:`hedged`.
     """
 
     model: Module
@@ -124,7 +125,7 @@ class Predictor:
         flow, widths = decode(self.model, self.scaled(batch))
         median = self.scaler.inverse(flow.float()).cpu().maximum(self.floor)
         if self.mix is not None:
-            median = hedged(median, batch, self.mix)
+            median = hedged(median, batch, self.mix).maximum(self.floor)
         horizon, targets = median.shape[-2:]
         usual, spread = (
             batch[key][..., -horizon:, :targets].cpu() for key in ("edge_profile", "edge_spread")
@@ -183,12 +184,12 @@ class Predictor:
         """Fits the calibration on those parts of two views of one series."""
         self.model.eval()
         if is_adaptive(self.model) and has_few_days(train):
-            batches = list(_sampled(val, "val"))
-            if len(val.windows("val")) == 1:  # a lone window shows one time of day
-                batches.append(train.batch(train.windows("train")[-1:]))
-            self.mix = best_mix((self.outlook(batch).median, batch) for batch in batches)
+            forecasts = ((self.outlook(batch).median, batch) for batch in _sampled(val, "val"))
+            self.mix = best_share(forecasts) * confidence(train)
         samples = self._sample(val, "val"), self._sample(train, "train")
-        self.calibration = Calibration.fit(*samples, self.floor, val.windows("val").stop)
+        span = val.windows("val").stop
+        days = span * self.step_seconds / DAY
+        self.calibration = Calibration.fit(*samples, self.floor, span, days)
 
     def _sample(self, dataset: FlowDataset, part: str) -> Sample:
         found = [

@@ -6,12 +6,16 @@ import torch
 from scipy.ndimage import convolve1d
 from torch import Tensor
 
+from ..ops.missing import nanmean
 from ..ops.order import nanmedian
 from ..series.calendar import DAY, Calendar
 from ..series.storage import column_blocks, take_rows
 from .past_days import step_noise
 
 _SMOOTHING_SECONDS = 600
+INERTIA_HOURS = np.array([2.5, 3, 4, 6, 8, 12, 24])
+_OTHER_KIND = 1.25  # how much worse than yesterday a day of the other kind is taken to be
+_SAMPLED_STEPS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +31,14 @@ class Profile:
         scale: Half the mean change from one step to the next, where there is one,
             ``[columns, channels]``. It is NaN for a column without readings, whose tables hold the
             middle of the other columns' levels. Without it, all columns count as alike.
+        inertia: For how many hours the latest reading says more than a day of the other kind,
+            ``[channels]``. Without it, the least of ``INERTIA_HOURS`` serves.
     """
 
     median: Tensor
     smooth: Tensor
     scale: Tensor | None = None
+    inertia: Tensor | None = None
 
     @classmethod
     def fit(cls, series: np.ndarray, calendar: Calendar | None) -> "Profile":
@@ -47,7 +54,8 @@ class Profile:
         level = _levels(median)
         tables = [_fill_gaps(table, level) for table in (median.copy(), _smooth(median, calendar))]
         filled, smooth = (torch.from_numpy(table).flatten(0, 1) for table in tables)
-        return cls(filled, smooth, torch.from_numpy(scale))
+        inertia = None if calendar is None else _inertia(series, calendar)
+        return cls(filled, smooth, torch.from_numpy(scale), inertia)
 
     def select(self, columns: Tensor) -> "Profile":
         """The profile of ``columns``, in which -1 stands for a column without readings."""
@@ -55,7 +63,8 @@ class Profile:
         level = torch.from_numpy(nanmedian(self.smooth.mean(0).numpy()))
         new = (columns < 0)[:, None]
         median, smooth = (level.where(new, t[:, columns]) for t in (self.median, self.smooth))
-        return Profile(median, smooth, self.scale[columns].masked_fill(new, torch.nan))
+        scale = self.scale[columns].masked_fill(new, torch.nan)
+        return Profile(median, smooth, scale, self.inertia)
 
     def state_dict(self) -> dict[str, Any]:
         return dict(vars(self))
@@ -106,6 +115,18 @@ def _steps_by_row(count: int, calendar: Calendar | None) -> np.ndarray:
 def _scale(values: np.ndarray) -> np.ndarray:
     scale = step_noise(np.diff(values, axis=0))
     return np.where(scale > 0, scale, np.fmax.reduce(abs(values)) / 20)
+
+
+def _inertia(series: np.ndarray, calendar: Calendar) -> Tensor:
+    """The first lag over which the middle series changes clearly more than over a day."""
+    lags = np.ceil(INERTIA_HOURS * 3600 / calendar.step_seconds).astype(np.int64)
+    steps = np.unique(np.linspace(lags[-1], len(series) - 1, _SAMPLED_STEPS).astype(np.int64))
+    now = take_rows(series, steps)
+    is_off, was_off = (calendar.is_day_off(calendar.seconds(steps - n)) for n in (0, lags[-1]))
+    now[is_off != was_off] = np.nan
+    changes = [nanmean(torch.from_numpy(abs(now - take_rows(series, steps - n))), 0) for n in lags]
+    ratios = (torch.stack(changes[:-1]) / changes[-1]).nanmedian(1).values
+    return torch.from_numpy(INERTIA_HOURS).float()[(ratios < _OTHER_KIND).cumprod(0).sum(0)]
 
 
 def _smooth(table: np.ndarray, calendar: Calendar | None) -> np.ndarray:

@@ -11,8 +11,9 @@ from ..series.calendar import DAY, Calendar
 from ..series.covariates import Covariates
 from ..series.storage import take_rows
 from .baselines import Baseline
+from .profile import INERTIA_HOURS
 
-_LEVEL_HOURS, _FADING_HOURS = 0.2, 2.5
+_LEVEL_HOURS = 0.2
 
 
 def trend_steps(history: int, calendar: Calendar | None, recent_weeks: int) -> int:
@@ -107,11 +108,14 @@ class WindowCutter:
     ) -> tuple[Tensor, Tensor]:
         """Another kind of day says little of the next hours, so they stay near the latest flows."""
         assert self.baseline.calendar is not None
+        known = self.baseline.profile.inertia
+        inertia = INERTIA_HOURS[0] if known is None else known[self.channels]
         history, hours = self.history, self.baseline.calendar.step_seconds / 3600
         level = nanmean(flow[:, -max(round(_LEVEL_HOURS / hours), 1) :], 1).unsqueeze(1)
         lead = torch.arange(1 - self.trend, self.horizon + 1).view(-1, 1, 1)
         earlier = borrowed[:, :1].expand(-1, self.trend - history, -1, -1)
-        share = torch.cat([earlier, borrowed], 1) * (-((lead * hours / _FADING_HOURS) ** 2)).exp()
+        fading = (-((lead * hours / inertia) ** 4)).exp()
+        share = torch.cat([earlier, borrowed], 1) * fading
         whole = torch.cat([before[:, : self.trend - history], usual], 1)
         whole = whole + share * (level - whole).nan_to_num()
         return whole[:, self.trend - history :], whole[:, : self.trend]

@@ -94,5 +94,6 @@ def load_weights(model: Module, weights: dict[str, Any]) -> None:
     except RuntimeError as error:
         raise InputError(
             "The run's weights need the same model, covariates and edge features as it had (from "
-            f"release 0.1, with adaptive=False): {str(error).splitlines()[1].strip()[:200]}"
+            f"release 0.1, with adaptive=False and ode_method='midpoint'): "
+            f"{str(error).splitlines()[1].strip()[:200]}"
         ) from error
