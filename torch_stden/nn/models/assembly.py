@@ -37,7 +37,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "gen_dim": 16,
         "gcn_step": 2,
         "n_traj_samples": 1,
-        "ode_method": "midpoint",
+        "ode_method": "euler",
         "step_size": 0.5,
     },
     "published": {
