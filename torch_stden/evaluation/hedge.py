@@ -1,5 +1,6 @@
 """A safety net for a model that has seen too few days: a mix with a forecast that needs none."""
 
+import math
 from collections.abc import Iterable
 
 import pandas as pd
@@ -20,7 +21,7 @@ _DAYS = [list(CONTEXTS).index(name) for name in ("yesterday", "same weekday")]
 
 
 def has_few_days(dataset: FlowDataset) -> bool:
-    return dataset.step is not None and _training_days(dataset) < _FEW_DAYS
+    return _training_days(dataset) < _FEW_DAYS
 
 
 def confidence(dataset: FlowDataset) -> float:
@@ -30,7 +31,8 @@ def confidence(dataset: FlowDataset) -> float:
 
 
 def _training_days(dataset: FlowDataset) -> float:
-    return dataset.train_steps * dataset.step / pd.Timedelta(days=1)
+    step = dataset.step  # without timestamps, there are no days to lack
+    return math.inf if step is None else dataset.train_steps * step / pd.Timedelta(days=1)
 
 
 def hedged(forecast: Tensor, batch: Data, share: Tensor) -> Tensor:
