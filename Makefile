@@ -1,5 +1,5 @@
 # Each target sets up what it needs in .venv, at the versions in constraints.txt.
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: demo test lint format docs
