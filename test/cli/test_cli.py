@@ -35,9 +35,10 @@ def stden(line, status=0):
 def modules_after(line):
     code = "import sys, torch_stden.cli.app as cli; cli.app(standalone_mode=False)\n"
     code += "print(*sys.modules)"
-    return set(
-        subprocess.check_output([sys.executable, "-c", code, *line.split()], text=True).split()
-    )
+    command = [sys.executable, "-c", code, *line.split()]
+    result = subprocess.run(command, text=True, capture_output=True, check=True)
+    assert "FutureWarning" not in result.stderr  # users can do nothing about a library's
+    return set(result.stdout.split())
 
 
 @pytest.fixture(scope="module")

@@ -25,6 +25,8 @@ def dispatcher(declaration: Callable[..., None]) -> Callable[..., None]:
         parameters += map(_read_flag, dataclasses.fields(ReadOptions))
 
     def run(**arguments: Any) -> None:
+        # Importing PyG sets off this warning, about which a user of the command can do nothing.
+        warnings.filterwarnings("ignore", "`torch.jit.script`")
         module = import_module(f".{declaration.__name__}", __package__)
         with warnings.catch_warnings(), options_as_flags():
             warnings.showwarning = lambda text, *_: print(f"Warning: {text}", file=sys.stderr)

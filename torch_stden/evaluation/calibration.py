@@ -169,7 +169,7 @@ def _tails(below: Tensor, above: Tensor) -> Tensor:
 
 def _fit_stretch(below: Tensor, above: Tensor) -> Tensor:
     horizon = below.size(2)
-    groups = int(np.clip((below == below).sum() // _FEWEST_VALUES, 1, min(horizon, _MOST_GROUPS)))
+    groups = int(((below == below).sum() // _FEWEST_VALUES).clip(1, min(horizon, _MOST_GROUPS)))
     tables = [
         _tails(low, high).unsqueeze(2).expand(-1, -1, low.size(2), -1)
         for low, high in zip(

@@ -98,7 +98,7 @@ def _merge_shared_cells(
         if merges[0] == Rule("sum"):
             advice.refuse_summed_totals(records, grid.cell, own)
     # A sum that lacks one of its usual rows would read low.
-    usual = np.append(np.tile(usual, grid.steps), 0)
+    usual = np.pad(np.tile(usual, grid.steps), (0, 1))
     short = np.flatnonzero((parts > 0) & (parts < usual) & (written != usual))
     for channel, rule in enumerate(merges):
         merged = (rule or Rule("first")).merge(values, channel, cell, size)

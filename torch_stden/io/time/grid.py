@@ -74,7 +74,7 @@ def lay_out(records: Records, options: ReadOptions) -> Grid:
     steps = int(slots.max()) + 1
     if stamps.dated:
         time = regular_times(to_index(np.array([origin]), zone)[0], step, steps)
-    cell = (np.where(is_used, np.append(slots, 0), steps) * count).astype(np.int32)[codes]
+    cell = (np.where(is_used, np.pad(slots, (0, 1)), steps) * count).astype(np.int32)[codes]
     cell += records.key
     return Grid(np.minimum(cell, steps * count, out=cell), steps, time, closes)
 
@@ -145,7 +145,7 @@ def _strays(
     cuts = np.flatnonzero(gaps > max(2 * span, 30 * usual, min(30 * DAY, 5000 * usual)))
     for cut in cuts:
         beyond = is_used & ((times > distinct[cut]) if cut >= middle else (times <= distinct[cut]))
-        rows = np.count_nonzero(np.append(beyond, False)[codes])
+        rows = np.count_nonzero(np.pad(beyond, (0, 1))[codes])
         if (beyond & ~stray).any() and rows <= max(len(codes) / 100, min(3, len(codes) / 3)):
             stray |= beyond
             others = f" with {rows - 1} more" if rows > 1 else ""
