@@ -22,6 +22,10 @@ from torch_stden import Forecaster
 CONTEXT = pd.Timedelta(weeks=8)
 MOST_CONTEXT = 4096  # steps; two weeks of five-minute data
 TRAINING_ROWS = 1_500_000
+LOSSES = {
+    "huber": {"objective": "huber", "alpha": 0.3, "learning_rate": 0.3},  # the faster to train
+    "l1": {"objective": "l1", "learning_rate": 0.1},
+}
 
 
 def draw(dataset, part, count, seed=0):
@@ -65,14 +69,14 @@ class Chronos:
 
 
 class LightGBM:
-    """One model for all series and steps ahead, under the MAE, stopped on validation.
+    """One model for all series and steps ahead; validation chooses its loss and when to stop.
 
     It reads the history, its deviations from the training profile, the same time on earlier days
     and weeks, the neighbours' deviations, the calendar and the id. Each series is in its own scale,
     and predicts its deviation from the mean of the profile and the same weekday.
     """
 
-    def __init__(self, dataset):
+    def __init__(self, dataset, losses=LOSSES):
         import lightgbm
 
         self.dataset, self.flow = dataset, dataset.flow[..., 0]
@@ -102,15 +106,19 @@ class LightGBM:
                     features[known], label[known], weight=weight, reference=next(iter(sets), None)
                 )
             )
-        settings = {
-            "objective": "l1",
-            "num_leaves": 127,
-            "learning_rate": 0.1,
-            "min_data_in_leaf": 200,
-        }
+        settings = {"metric": "l1", "num_leaves": 127, "min_data_in_leaf": 200}
         settings |= {"feature_fraction": 0.6, "verbose": -1, "num_threads": torch.get_num_threads()}
-        stop = lightgbm.early_stopping(30, verbose=False)
-        self.model = lightgbm.train(settings, sets[0], 600, sets[1:], callbacks=[stop])
+        models = [
+            lightgbm.train(
+                settings | LOSSES[loss],
+                sets[0],
+                600,
+                sets[1:],
+                callbacks=[lightgbm.early_stopping(30, verbose=False)],
+            )
+            for loss in losses
+        ]
+        self.model = min(models, key=lambda model: model.best_score["valid_0"]["l1"])
 
     def __call__(self, last, columns):
         horizon = self.dataset.horizon

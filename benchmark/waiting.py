@@ -65,7 +65,7 @@ def lightgbm(args):
     dataset = peers.load("taiwan")
     sample = peers.draw(dataset, "test", 20_000)
     actual, fitted = peers.targets(dataset, *sample), dataset.fitted()
-    seconds, rival = timed(peers.LightGBM, dataset)
+    seconds, rival = timed(peers.LightGBM, dataset, ["huber"])
     goal = np.nanmean(abs(rival(*sample) - actual))
     print(f"LightGBM on Taiwan after {seconds:.1f} s: MAE {goal:.3f}")
     dataset = peers.load("taiwan")
