@@ -44,7 +44,7 @@ def fit(args):
 
 
 class Race(Callback):
-    """Stops at the first epoch whose ``error`` meets ``goal``. The scoring is not timed."""
+    """Stops at the first validation at which ``error`` meets ``goal``; that score is not timed."""
 
     def __init__(self, error, goal):
         self.error, self.goal, self.started = error, goal, time.perf_counter()
@@ -70,7 +70,7 @@ def lightgbm(args):
     print(f"LightGBM on Taiwan after {seconds:.1f} s: MAE {goal:.3f}")
     dataset = peers.load("taiwan")
     race = Race(lambda model: np.nanmean(abs(peers.ours(model, fitted, *sample) - actual)), goal)
-    Forecaster(enable_progress_bar=False, callbacks=race).fit(dataset)
+    Forecaster(enable_progress_bar=False, callbacks=race, val_check_interval=0.5).fit(dataset)
 
 
 def chronos(args):
