@@ -46,6 +46,7 @@ def published(side: str, name: str, batch: int, train: bool, args: argparse.Name
     else:
         real = name in FILES  # the baseline's dense matrices would swamp a large graph's memory
         model = (twin(Baseline(edge_index, nodes)) if real else STDEN.published()).to(args.device)
+        model.train(train)
         if args.compile:
             model.compile()
         run = partial(model, data) if train else lambda: model.forecast(data, 3)
