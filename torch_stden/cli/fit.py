@@ -24,7 +24,7 @@ def main(
     dataset = read_dataset(flows, **data)
     try:
         forecaster.fit(dataset, out, resume=resume, overwrite=overwrite, init_from=init_from)
-    except (KeyboardInterrupt, SystemExit):
+    except KeyboardInterrupt, SystemExit:
         if forecaster.is_global_zero:
             advice = "Repeat the command with --resume to go on from the last finished epoch."
             print(f"\nStopped before the run was complete. {advice}", file=sys.stderr)

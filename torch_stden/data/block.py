@@ -62,7 +62,7 @@ class Block:
         """The whole graph's degrees of ``n_id``, looked up when a layer first needs them."""
         return self.degree_of(self.n_id)
 
-    def to(self, device: torch.device | str) -> "Block":
+    def to(self, device: torch.device | str) -> Block:
         """Returns the block on ``device``."""
         block = copy.copy(self)
         vars(block).update({k: v.to(device) for k, v in vars(self).items() if torch.is_tensor(v)})

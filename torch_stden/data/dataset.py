@@ -111,7 +111,7 @@ class FlowDataset(Dataset):
         if inputs == self.channels:
             self._order = slice(None)
 
-    def replace(self, **changes: Any) -> "FlowDataset":
+    def replace(self, **changes: Any) -> FlowDataset:
         """A data set like this one but for the given constructor arguments."""
         names = (
             "flow network time observed channels targets covariates holidays history horizon "
@@ -120,7 +120,7 @@ class FlowDataset(Dataset):
         kept = {name: getattr(self, name) for name in names.split()}
         return FlowDataset(**{**kept, **self._given, **changes})
 
-    def fitted(self) -> "FlowDataset":
+    def fitted(self) -> FlowDataset:
         """This data set with its scaler, profile and guard fixed, for use on other flows."""
         return self.replace(**{name: getattr(self, name) for name in self._given})
 

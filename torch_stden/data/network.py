@@ -86,7 +86,7 @@ class Network:
         lines = points.split(starts.diff().tolist())
         return [line if len(line) > 1 else ends for line, ends in zip(lines, straight, strict=True)]
 
-    def sensors_to_edges(self) -> "Network":
+    def sensors_to_edges(self) -> Network:
         """Makes node ``s`` the edge number ``s``, under the same id. The links follow."""
         parts = self.edge_weight, self.edge_attr, self.pos
         graph: dict[str, Any] = sensor_graph(self.edge_index, self.num_nodes, *parts, torch.nan)
@@ -104,13 +104,13 @@ class Network:
         return dict(vars(self))
 
     @classmethod
-    def from_state_dict(cls, state: dict[str, Any]) -> "Network":
+    def from_state_dict(cls, state: dict[str, Any]) -> Network:
         return cls(**state)
 
     def _default_ids(self) -> list[str]:
         seen: Counter[str] = Counter()
         names = []
-        for name in map("{}->{}".format, self.source_id, self.target_id):
+        for name in map("{}->{}".format, self.source_id, self.target_id, strict=True):
             seen[name] += 1
             names.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
         return names

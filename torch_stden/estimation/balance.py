@@ -73,7 +73,8 @@ def balance(links: Links, trials: Trials, prior: np.ndarray, error: np.ndarray) 
             (loss + SHRINKAGE * drift / scored.any(1).sum()).backward()
             optimizer.step()
         with torch.no_grad():
-            results.append(torch.stack(list(map(model, trials.counts.T, prior.T, error.T)), 1))
+            solved = map(model, trials.counts.T, prior.T, error.T, strict=True)
+            results.append(torch.stack(list(solved), 1))
     first = np.where(trials.team < 0, 0.5, trials.team % 2)[:, None]
     return first * results[0].numpy() + (1 - first) * results[1].numpy()
 

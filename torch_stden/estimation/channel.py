@@ -68,7 +68,7 @@ class ChannelModel:
         return {k: torch.tensor(v) if isinstance(v, np.ndarray) else v for k, v in values.items()}
 
     @classmethod
-    def from_state_dict(cls, links: Links, state: dict[str, Any]) -> "ChannelModel":
+    def from_state_dict(cls, links: Links, state: dict[str, Any]) -> ChannelModel:
         arrays: dict[str, Any] = {k: v.numpy() for k, v in state.items() if torch.is_tensor(v)}
         return cls(links, **(state | arrays))
 

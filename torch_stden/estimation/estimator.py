@@ -50,7 +50,7 @@ class FlowEstimator:
         self.links, self.models, self.scores = links, models, scores
 
     @classmethod
-    def fit(cls, dataset: FlowDataset, steps: int | None = None, seed: int = 0) -> "FlowEstimator":
+    def fit(cls, dataset: FlowDataset, steps: int | None = None, seed: int = 0) -> FlowEstimator:
         """Learns from the first ``steps`` steps, or from all, by hiding counters in turn."""
         if steps is not None and steps < 1:
             raise InputError(f"'steps' must be at least 1 (got {steps}).")
@@ -89,7 +89,7 @@ class FlowEstimator:
         return {"models": models, "scores": self.scores}
 
     @classmethod
-    def from_state_dict(cls, state: dict[str, Any], network: Network) -> "FlowEstimator":
+    def from_state_dict(cls, state: dict[str, Any], network: Network) -> FlowEstimator:
         links = Links(network)
         models = {
             name: model and ChannelModel.from_state_dict(links, model)

@@ -33,7 +33,7 @@ class Trials:
     @classmethod
     def draw(
         cls, links: Links, truth: np.ndarray, group: np.ndarray, rng: np.random.Generator
-    ) -> "Trials":
+    ) -> Trials:
         """Hides the counters of ``truth`` (``[E]``); those of one ``group`` go together."""
         known = ~np.isnan(truth)
         group = _with_reverses(links, known, group, rng)

@@ -100,6 +100,6 @@ def _search(
         trip, last = trip[last >= 0], last[last >= 0]
         steps.append(np.stack([trip, last], dtype=np.int32))
         node = ends[0, last]
-    trip, last = np.concatenate(steps, 1)
-    paths = csr_array((np.ones(len(trip), np.float32), (trip, last)), (len(tree), len(cost)))
+    trips, links = np.concatenate(steps, 1)
+    paths = csr_array((np.ones(len(trips), np.float32), (trips, links)), (len(tree), len(cost)))
     return Trips(paths, origin, destination)

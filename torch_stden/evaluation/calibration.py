@@ -62,7 +62,7 @@ class Calibration:
     total_lean: Tensor
 
     @classmethod
-    def normal(cls, stretch: Tensor, series: int) -> "Calibration":
+    def normal(cls, stretch: Tensor, series: int) -> Calibration:
         """Normal errors that add up in full; ``stretch`` ``[2, H, F]`` is the default level's."""
         shape = stretch.new_tensor(_sigmas(LEVELS) / _sigmas(DEFAULT_LEVEL)).view(-1, 1, 1, 1)
         ones = torch.ones_like(stretch)
@@ -73,9 +73,7 @@ class Calibration:
         )
 
     @classmethod
-    def fit(
-        cls, val: Sample, train: Sample, floor: Tensor, span: int, days: float
-    ) -> "Calibration":
+    def fit(cls, val: Sample, train: Sample, floor: Tensor, span: int, days: float) -> Calibration:
         """The intervals of single steps hold on ``val``, and ``train`` may only widen them.
 
         A few days of validation can be easy ones, and hold too few totals and too few events on
@@ -101,7 +99,8 @@ class Calibration:
         return replace(final, **_fit_totals(mean, median, width, target, len(val[1]), span))
 
     def mean(self, outlook: Outlook, floor: Tensor) -> Tensor:
-        return (outlook.median + sum(map(torch.mul, self.skew, outlook[1:4]))).maximum(floor)
+        shift = sum(map(torch.mul, self.skew, outlook[1:4], strict=True))
+        return (outlook.median + shift).maximum(floor)
 
     def widths(self, outlook: Outlook, level: float) -> tuple[Tensor, Tensor]:
         """The distances from the median down and up to the ends of the interval."""
@@ -129,7 +128,7 @@ class Calibration:
         below, above = _at_level(self.total_stretch, level)[:, rows] * width
         return median, mean, below, above
 
-    def select(self, columns: Tensor) -> "Calibration":
+    def select(self, columns: Tensor) -> Calibration:
         """The calibration of ``columns``, in which -1 stands for a new one."""
         known = torch.cat([self.correlation, self.correlation.mean(0, keepdim=True)])
         return replace(self, correlation=known[columns])

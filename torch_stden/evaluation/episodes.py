@@ -26,11 +26,11 @@ class Runs(NamedTuple):
     stop: np.ndarray
 
     @classmethod
-    def of(cls, mask: np.ndarray) -> "Runs":
+    def of(cls, mask: np.ndarray) -> Runs:
         series, step = np.nonzero(np.diff(mask, prepend=False, append=False))
         return cls(series[::2], step[::2], step[1::2])
 
-    def where(self, kept: np.ndarray) -> "Runs":
+    def where(self, kept: np.ndarray) -> Runs:
         return Runs(*(part[kept] for part in self))
 
     def sum(self, values: np.ndarray) -> np.ndarray:
@@ -68,7 +68,7 @@ class Readings:
         self.change = np.abs(np.diff(self.held, prepend=np.float32(np.nan)))
         self.resolution = np.where(self.change > 0, self.change, np.inf).min(1)
 
-    def faults(self, past: "Readings") -> dict[str, Runs]:
+    def faults(self, past: Readings) -> dict[str, Runs]:
         """The counters' faults by kind; ``past`` shows their habits."""
         unit = np.nan_to_num(np.minimum(self.resolution, past.resolution), posinf=1)
         has_counter = self.present.any(1) | past.present.any(1)
@@ -83,7 +83,7 @@ class Readings:
             found[kind] = runs.where(rare & (runs.stop - runs.start >= self.hour))
         return found
 
-    def unusual(self, past: "Readings", faults: dict[str, Runs]) -> dict[str, Runs]:
+    def unusual(self, past: Readings, faults: dict[str, Runs]) -> dict[str, Runs]:
         """Hours far from the usual flow, by the measure of the series' own hours in ``past``."""
         sound = self.present.copy()
         for runs in faults.values():

@@ -87,7 +87,7 @@ class Predictor:
     move: DeviceMover = field(default_factory=DeviceMover)
 
     @classmethod
-    def of(cls, model: Module, dataset: FlowDataset, floor: Tensor, **fitted: Any) -> "Predictor":
+    def of(cls, model: Module, dataset: FlowDataset, floor: Tensor, **fitted: Any) -> Predictor:
         step = 0 if dataset.calendar is None else dataset.calendar.step_seconds
         # An adaptive model's forecast is the same in any units.
         scaler = dataset.scaler.uncentred() if is_adaptive(model) else dataset.scaler

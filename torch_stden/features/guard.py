@@ -45,7 +45,7 @@ class Guard:
     signed: Tensor
 
     @classmethod
-    def fit(cls, series: np.ndarray) -> "Guard":
+    def fit(cls, series: np.ndarray) -> Guard:
         """Takes the high levels from the 95th percentile of the readings that are not zero."""
         high, signed = np.empty(series.shape[1:], np.float32), np.zeros(series.shape[2], bool)
         for block in column_blocks(series):
@@ -60,7 +60,7 @@ class Guard:
         return cls(torch.from_numpy(high), torch.from_numpy(signed))
 
     @classmethod
-    def open(cls, columns: int, channels: int) -> "Guard":
+    def open(cls, columns: int, channels: int) -> Guard:
         """A guard that lets every reading pass."""
         return cls(
             torch.full((columns, channels), torch.inf), torch.ones(channels, dtype=torch.bool)
@@ -88,7 +88,7 @@ class Guard:
                 found.append(np.stack(np.broadcast_arrays(steps, *at)))
         return Cells(*np.concatenate(found, 1))
 
-    def select(self, columns: Tensor) -> "Guard":
+    def select(self, columns: Tensor) -> Guard:
         """The guard of ``columns``, in which -1 stands for a column without readings."""
         return Guard(self.high[columns].masked_fill((columns < 0)[:, None], torch.nan), self.signed)
 

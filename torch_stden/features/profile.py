@@ -41,7 +41,7 @@ class Profile:
     inertia: Tensor | None = None
 
     @classmethod
-    def fit(cls, series: np.ndarray, calendar: Calendar | None) -> "Profile":
+    def fit(cls, series: np.ndarray, calendar: Calendar | None) -> Profile:
         shape = (*_grid(calendar), *series.shape[1:])
         median, scale = np.empty(shape, np.float32), np.empty(shape[2:], np.float32)
         members = _steps_by_row(len(series), calendar)
@@ -57,7 +57,7 @@ class Profile:
         inertia = None if calendar is None else _inertia(series, calendar)
         return cls(filled, smooth, torch.from_numpy(scale), inertia)
 
-    def select(self, columns: Tensor) -> "Profile":
+    def select(self, columns: Tensor) -> Profile:
         """The profile of ``columns``, in which -1 stands for a column without readings."""
         assert self.scale is not None
         level = torch.from_numpy(nanmedian(self.smooth.mean(0).numpy()))
@@ -70,7 +70,7 @@ class Profile:
         return dict(vars(self))
 
     @classmethod
-    def from_state_dict(cls, state: dict[str, Any]) -> "Profile":
+    def from_state_dict(cls, state: dict[str, Any]) -> Profile:
         return cls(**state)
 
 

@@ -62,7 +62,7 @@ class Scaler:
         channels = forecast.size(-1)
         return forecast * std[:channels] + mean[:channels]
 
-    def uncentred(self) -> "Scaler":
+    def uncentred(self) -> Scaler:
         """Leaves zero where it is; a shift would round away the smallest of very unequal flows."""
         return replace(self, mean=torch.zeros_like(self.mean))
 
@@ -74,5 +74,5 @@ class Scaler:
         return dict(vars(self))
 
     @classmethod
-    def from_state_dict(cls, state: dict[str, Any]) -> "Scaler":
+    def from_state_dict(cls, state: dict[str, Any]) -> Scaler:
         return cls(**state)

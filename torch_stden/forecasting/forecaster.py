@@ -86,8 +86,8 @@ class Forecaster:
         *,
         resume: bool = False,
         overwrite: bool = False,
-        init_from: "PathLike | Forecaster | None" = None,
-    ) -> "Forecaster":
+        init_from: PathLike | Forecaster | None = None,
+    ) -> Forecaster:
         """Trains, keeps the best epoch and calibrates the intervals on the validation part.
 
         Args:
@@ -270,7 +270,7 @@ class Forecaster:
     @classmethod
     def load(
         cls, path: PathLike, model: Module | None = None, *, device: Any = "cpu"
-    ) -> "Forecaster":
+    ) -> Forecaster:
         """Loads a run folder, running no code from it.
 
         Args:
@@ -283,7 +283,7 @@ class Forecaster:
         forecaster._result = trained
         return forecaster
 
-    def _earlier(self, source: "PathLike | Forecaster") -> Trained:
+    def _earlier(self, source: PathLike | Forecaster) -> Trained:
         if isinstance(source, Forecaster):
             return source._trained
         run, model = RunFolder(source).read(), self._run.model

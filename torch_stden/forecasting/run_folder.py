@@ -143,7 +143,7 @@ class RunFolder:
     def _revision(self) -> int:
         try:
             return int(json.loads(self.manifest.read_bytes())["revision"])
-        except (FileNotFoundError, ValueError, LookupError, TypeError):
+        except FileNotFoundError, ValueError, LookupError, TypeError:
             return 0
 
     def _stage(self, run: SavedRun, revision: int) -> None:

@@ -62,7 +62,7 @@ class Trained:
         return SavedRun(settings, tensors, flow, self.history, self.metrics)
 
     @classmethod
-    def restore(cls, run: SavedRun, model: Module | None, device: Any = None) -> "Trained":
+    def restore(cls, run: SavedRun, model: Module | None, device: Any = None) -> Trained:
         """Gives ``model`` the run's weights; without one, the run's settings build it."""
         run = migrated(run)
         training, tensors = run.settings["training"], run.tensors

@@ -34,7 +34,7 @@ class TrainingData:
     dropped: int = 0
 
     @classmethod
-    def of(cls, dataset: FlowDataset) -> "TrainingData":
+    def of(cls, dataset: FlowDataset) -> TrainingData:
         return cls(dataset.fitted(), dataset.windows("val"), dataset.gather(np.arange(HEAD_STEPS)))
 
     def align(self, feed: FlowDataset | None, new_counters: bool = False) -> FlowDataset:

@@ -25,7 +25,7 @@ class AllEdges:
         self.estimator, self.observed, self.read = estimator, observed, read
 
     @classmethod
-    def fit(cls, dataset: FlowDataset, seed: int = 0) -> "AllEdges":
+    def fit(cls, dataset: FlowDataset, seed: int = 0) -> AllEdges:
         """Learns from the steps before the test part."""
         test = dataset.windows("test")
         steps = test.start + dataset.history if test else len(dataset.flow)
@@ -73,7 +73,7 @@ class AllEdges:
         return {**vars(self), "estimator": self.estimator.state_dict()}
 
     @classmethod
-    def from_state_dict(cls, state: dict[str, Any], network: Network) -> "AllEdges":
+    def from_state_dict(cls, state: dict[str, Any], network: Network) -> AllEdges:
         estimator = FlowEstimator.from_state_dict(state["estimator"], network)
         return cls(estimator, state["observed"], state["read"])
 

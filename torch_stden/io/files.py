@@ -9,12 +9,12 @@ import zipfile
 from os import PathLike
 from os.path import splitext
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from ..errors import InputError
 from .messages import reading
 
-File: TypeAlias = Path | zipfile.Path
+type File = Path | zipfile.Path
 
 _CODECS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
 _NOTES = re.compile(r"(?i)(readme|licen[cs]e).*|.*\.(pdf|docx?|md|html?|json)")

@@ -1,5 +1,6 @@
 """``read_flows``: from a user's files to a :class:`FlowDataset`."""
 
+import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
@@ -12,7 +13,7 @@ import pandas as pd
 from ..data import FlowDataset
 from ..errors import InputError, option
 from .channels import channel_index
-from .files import File, expand, suffix, unzip
+from .files import expand, suffix, unzip
 from .formats.arrays import read_arrays
 from .graphs import Graph, load_graph
 from .match import match
@@ -113,7 +114,7 @@ def _with_given_times(series: Series, options: ReadOptions) -> Series:
 def _is_array(source: Any) -> bool:
     if isinstance(source, Path):
         return suffix(source) in (".npy", ".npz")
-    return not isinstance(source, File | pd.DataFrame)
+    return not isinstance(source, zipfile.Path | pd.DataFrame)
 
 
 def _read_arrays(

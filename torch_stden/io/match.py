@@ -153,7 +153,7 @@ def _sensor_network(links: Network, ids: list[str], is_ordered: bool) -> Network
         nodes = sorted(nodes, key=lambda name: column.get(name, len(ids)))
     place = torch.from_numpy(pd.Index(nodes).get_indexer(links.node_id))
     pairs = pd.DataFrame(links.edge_index.T.numpy())
-    keep = np.flatnonzero(~pairs.duplicated() & (pairs[0] != pairs[1]))
+    keep = torch.from_numpy(np.flatnonzero(~pairs.duplicated() & (pairs[0] != pairs[1])))
     pos = None
     if links.pos is not None:
         pos = links.pos.new_full((len(nodes), 2), torch.nan).index_copy(0, place, links.pos)

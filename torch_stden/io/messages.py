@@ -34,7 +34,7 @@ def reading(name: object, form: str) -> Iterator[None]:
     """Name the file in whatever a format's library raises on it; they share no error class."""
     try:
         yield
-    except (InputError, MemoryError, Warning):
+    except InputError, MemoryError, Warning:
         raise
     except Exception as error:
         raise InputError(

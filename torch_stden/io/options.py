@@ -105,7 +105,7 @@ class ReadOptions:
                 )
             object.__setattr__(self, own.name, value)
 
-    def with_defaults(self, **defaults: Any) -> "ReadOptions":
+    def with_defaults(self, **defaults: Any) -> ReadOptions:
         """These options, with ``defaults`` for those that are not set."""
         return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
 

@@ -65,7 +65,7 @@ def partial_files(path: Path) -> Iterator[Path]:
     return path.parent.glob(f".{'[0-9a-f]' * 8}.{glob.escape(path.name)}")
 
 
-def check_output(path: str | os.PathLike, network: "Network | None" = None, times: int = 1) -> None:
+def check_output(path: str | os.PathLike, network: Network | None = None, times: int = 1) -> None:
     """Fail now if :func:`write_table` would refuse the name, or a map of that many times."""
     if network is not None and _is_geojson(path):
         check_geojson(network, times)
@@ -74,7 +74,7 @@ def check_output(path: str | os.PathLike, network: "Network | None" = None, time
 
 
 def write_table(
-    frame: pd.DataFrame, path: str | os.PathLike, network: "Network | None" = None
+    frame: pd.DataFrame, path: str | os.PathLike, network: Network | None = None
 ) -> None:
     """Write ``frame``, without its index, in the format that the suffix names.
 

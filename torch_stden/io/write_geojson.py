@@ -19,7 +19,7 @@ _ONCE = "edge", "sensor", "source", "target", "channel", "counted", "issued_at"
 _DECIMALS = 7  # of a degree: a centimetre
 
 
-def write_geojson(frame: pd.DataFrame, network: "Network", path: Path) -> None:
+def write_geojson(frame: pd.DataFrame, network: Network, path: Path) -> None:
     """The first time's values keep their names; later ones become ``forecast_2`` and so on."""
     key = "sensor" if "sensor" in frame else "edge"
     links = _one_row_each(frame, [name for name in (key, "channel") if name in frame])
@@ -40,7 +40,7 @@ def write_geojson(frame: pd.DataFrame, network: "Network", path: Path) -> None:
         file.write("\n]}\n")
 
 
-def check_geojson(network: "Network", times: int) -> None:
+def check_geojson(network: Network, times: int) -> None:
     """Fails as :func:`write_geojson` would, before the work of making a table."""
     _check_times(times)
     _in_degrees(np.concatenate([line.numpy() for line in network.polylines()]), network.crs)
@@ -80,7 +80,7 @@ def _plain(column: pd.Series) -> list[Any]:
     return np.array([*plain, None], object)[codes].tolist()
 
 
-def _geometries(network: "Network", edges: np.ndarray) -> list[dict[str, Any] | None]:
+def _geometries(network: Network, edges: np.ndarray) -> list[dict[str, Any] | None]:
     polylines = network.polylines()
     lines = [polylines[edge].numpy() for edge in edges]
     points = _in_degrees(np.concatenate(lines), network.crs).round(_DECIMALS)

@@ -1,15 +1,13 @@
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from .checks import is_traced
 
-T = TypeVar("T")
 
-
-class GraphCache(Generic[T]):
+class GraphCache[T]:
     """Keeps what was built for the latest graph, for as long as the graph stays the same.
 
     It compares values with private copies, so edits in place are noticed. On an accelerator,
@@ -28,7 +26,8 @@ class GraphCache(Generic[T]):
         # Tensors made in inference mode cannot take part in training.
         key = (sizes, torch.is_inference_mode_enabled(), [_form(t) for t in tensors])
         entry: Any = self._entry
-        if entry is None or entry[0] != key or not all(map(_same, tensors, entry[1], self._seen)):
+        fits = entry is not None and entry[0] == key
+        if not (fits and all(map(_same, tensors, entry[1], self._seen, strict=True))):
             copies = [None if t is None else t.clone() for t in tensors]
             entry = self._entry = (key, copies, build(*copies, *sizes))  # type: ignore[assignment]
         self._seen = [(t, _version(t)) for t in tensors]

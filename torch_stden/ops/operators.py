@@ -48,22 +48,22 @@ class GraphOperators:
         self._whole: GraphOperators | None = None
 
     @property
-    def whole(self) -> "GraphOperators":
+    def whole(self) -> GraphOperators:
         """The operators on all edges, of which these may be a selection."""
         return self._whole or self
 
-    def select(self, edges: Tensor) -> "GraphOperators":
+    def select(self, edges: Tensor) -> GraphOperators:
         """The operators with rows for just ``edges``, a mask or a list of numbers."""
         weight = None if self.edge_weight is None else self.edge_weight[edges]
         return self._part(self.edge_index[:, edges], weight, self.gradient_weight[edges])
 
-    def masked(self, mask: Tensor) -> "GraphOperators":
+    def masked(self, mask: Tensor) -> GraphOperators:
         """The operators with all their rows, those outside ``mask`` being zero; for an export."""
         part = self._part(self.edge_index, self.edge_weight, self.gradient_weight * mask[:, None])
         part._incidence.value = part._incidence.value * mask[part._incidence.col]
         return part
 
-    def _part(self, index: Tensor, weight: Tensor | None, gradient: Tensor) -> "GraphOperators":
+    def _part(self, index: Tensor, weight: Tensor | None, gradient: Tensor) -> GraphOperators:
         part = GraphOperators(
             index, self.num_nodes, weight, gradient_weight=gradient, dtype=self.dtype
         )

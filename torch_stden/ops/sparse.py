@@ -31,7 +31,7 @@ class SparseOperator:
         return Rows(ptr, self.col[entry], self.value.detach()[entry])
 
     @cached_property
-    def transposed(self) -> "SparseOperator":
+    def transposed(self) -> SparseOperator:
         return SparseOperator(self.col, self.row, self.value, self.shape[::-1])
 
 

@@ -82,11 +82,11 @@ class Supports:
     @classmethod
     def both_ways(
         cls, edge_index: Tensor, forward: Tensor, backward: Tensor, num_nodes: int
-    ) -> "Supports":
+    ) -> Supports:
         """Supports with the given weights along and against the edges."""
         return cls(edge_index, forward, edge_index.flip(0), backward, num_nodes)
 
-    def unweighted(self) -> "Supports":
+    def unweighted(self) -> Supports:
         """The same messages with weight 1."""
         if self._unweighted is None:
             fwd, bwd = ((walk.edge_index, torch.ones_like(walk.edge_weight)) for walk in self.walks)
@@ -100,7 +100,7 @@ class Supports:
         return alias
 
     @staticmethod
-    def find(edge_index: Any, edge_weight: Tensor | None) -> "Supports | None":
+    def find(edge_index: Any, edge_weight: Tensor | None) -> Supports | None:
         """The supports that these arguments are, or that were attached to just these."""
         if isinstance(edge_index, Supports):
             return edge_index

@@ -80,7 +80,7 @@ class Recipe:
             object.__setattr__(self, field.name, int(value) if whole else float(value))
 
     @staticmethod
-    def for_model(model: Module, **overrides: Any) -> "Recipe":
+    def for_model(model: Module, **overrides: Any) -> Recipe:
         """The recipe that suits ``model``, with ``overrides`` applied."""
         names = [field.name for field in fields(Recipe)]
         for name in overrides.keys() - names:
@@ -92,7 +92,7 @@ class Recipe:
             overrides.setdefault("weight_decay", _LEAST_DECAY)
         return Recipe(**overrides)
 
-    def sized_for(self, windows: int, series: int, patch: int, horizon: int) -> "Recipe":
+    def sized_for(self, windows: int, series: int, patch: int, horizon: int) -> Recipe:
         """Settles what is left open, for steps that each see ``patch`` of the series."""
         size = min(max(round(_STEP_ROWS / patch), 2), _MOST_WINDOWS)
         steps = min(1.5 * math.sqrt(windows * series), _MOST_STEPS, _MOST_ROWS / (size * patch))

@@ -24,7 +24,7 @@ class Drawing(NamedTuple):
     schematic: bool
 
     @classmethod
-    def of(cls, network: Network) -> "Drawing":
+    def of(cls, network: Network) -> Drawing:
         lines = [line.numpy() for line in network.polylines()]
         points = np.concatenate(lines)
         if not np.isfinite(points).all(1).any():

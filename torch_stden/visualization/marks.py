@@ -31,7 +31,7 @@ class Marks(NamedTuple):
     opacity: np.ndarray
 
     @classmethod
-    def of(cls, drawing: Drawing, counted: np.ndarray, sensors: bool) -> "Marks":
+    def of(cls, drawing: Drawing, counted: np.ndarray, sensors: bool) -> Marks:
         """Counted edges are as bold as their own number allows, however many others there are."""
         others = max(mark_size(len(counted)) * (0.7 if counted.any() else 1), 0.4)
         width = np.where(counted, 1.3 * mark_size(counted.sum()), others)

@@ -37,7 +37,7 @@ def plot_horizon_error(
     for (name, scores), color in zip(metrics["baselines"].items(), cycle(OTHERS)):
         draw(name.replace("_", " "), scores, color=color, lw=1.2, ms=2.5, ls="--")
     # A hopeless baseline may leave the plot, rather than squeeze the others together.
-    ours = np.fmax.reduce(np.array(metrics[part]["horizon"][metric], dtype=float))
+    ours = np.fmax.reduce(np.array(metrics[part]["horizon"][metric], dtype=float)).item()
     ax.set_ylim(0, min(1.08 * ax.get_ylim()[1], 3 * ours if ours > 0 else np.inf))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if metric == "mape":

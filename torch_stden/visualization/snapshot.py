@@ -25,7 +25,7 @@ class Snapshot(NamedTuple):
     issued_at: object
 
     @classmethod
-    def of(cls, table: pd.DataFrame, network: Network, channel: str) -> "Snapshot":
+    def of(cls, table: pd.DataFrame, network: Network, channel: str) -> Snapshot:
         key = "sensor" if network.sensors else "edge"
         needed = "time", "issued_at", "step", key, "channel", "forecast"
         if table.empty or not set(needed) <= set(table):

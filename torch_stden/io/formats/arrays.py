@@ -131,7 +131,7 @@ def _from_archive(name: str, archive: Mapping[str, np.ndarray], options: ReadOpt
             )
         if key == "flow":
             ends = zip(network.source_id, network.target_id, strict=True)
-            series.keys = list(map(Key, network.edge_id, ends))
+            series.keys = list(map(Key, network.edge_id, ends, strict=True))
     return _on_grid(series, archive["time"], options) if "time" in archive else series
 
 

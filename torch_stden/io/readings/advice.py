@@ -143,6 +143,5 @@ def _merge_option(records: Records) -> str:
     rules = [
         "sum" if kind != "level" else f"mean:{flow}" if flow else "mean" for kind in kinds.values()
     ]
-    return option(
-        "aggregate", ",".join(map("{}={}".format, shown, rules)) if len(shown) > 1 else rules[0]
-    )
+    named = ",".join(map("{}={}".format, kinds, rules, strict=True))
+    return option("aggregate", named if len(shown) > 1 else rules[0])

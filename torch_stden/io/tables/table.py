@@ -141,11 +141,11 @@ class Table:
         codes, texts = self.labels(column, required)
         return [texts[code] for code in codes.tolist()]
 
-    def select(self, columns: Iterable[int]) -> "Table":
+    def select(self, columns: Iterable[int]) -> Table:
         """The same rows with only these columns, so that the others' memory can be freed."""
         return replace(self, data=self.data.select(list(columns)))
 
-    def without(self, columns: Collection[int]) -> "Table":
+    def without(self, columns: Collection[int]) -> Table:
         return self.select(i for i in range(len(self.header)) if i not in columns)
 
     def joined_labels(
@@ -160,7 +160,7 @@ class Table:
             rows = [(*rows[i], texts[j]) for i, j in pairs]
         return codes, rows
 
-    def filter(self, keep: np.ndarray) -> "Table":
+    def filter(self, keep: np.ndarray) -> Table:
         if keep.all():
             return self
         origins = []
@@ -169,7 +169,7 @@ class Table:
             origins.append(replace(origin, lines=lines, is_open=origin.is_open and all(own[-1:])))
         return replace(self, data=self.data.filter(keep), origins=origins)
 
-    def with_column(self, name: str, per_file: list[str]) -> "Table":
+    def with_column(self, name: str, per_file: list[str]) -> Table:
         """The table with one more column, which has one text for all rows of a file."""
         codes, texts = pd.factorize(np.array(per_file, object))
         rows = np.repeat(codes.astype(np.int32), [len(origin.lines) for origin in self.origins])

@@ -85,7 +85,7 @@ class TextFile:
             origins.append(Origin(str(path), "line", lines, path, _ends_in_cell(body)))
         try:
             data = self._parse(b"".join(bodies))
-        except (pa.ArrowInvalid, InputError):  # reading them one by one finds the place
+        except pa.ArrowInvalid, InputError:  # reading them one by one finds the place
             return None
         is_line_per_row = len(data) == sum(len(origin.lines) for origin in origins)
         return Table(data, origins, self.separator) if is_line_per_row else None

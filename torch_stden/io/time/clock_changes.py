@@ -106,9 +106,9 @@ def _refuse_repeated_hour(records: Records, closes: bool) -> None:
     """Without a zone, an autumn hour would be merged with its repeat and read double."""
     wall, codes = records.stamps.wall, records.stamp
     hours, hour = np.unique((wall - closes) // HOUR, return_inverse=True)
-    rows = np.zeros(len(wall), np.int64)
-    np.add.at(rows, codes, 1)
-    rows = np.bincount(hour, rows)
+    per_stamp = np.zeros(len(wall), np.int64)
+    np.add.at(per_stamp, codes, 1)
+    rows = np.bincount(hour, per_stamp)
     # At either end of the data, the one neighbour decides.
     around = np.maximum(np.r_[0, rows[:-1]], np.r_[rows[1:], 0])
     dates = to_index(hours * HOUR)

@@ -49,7 +49,7 @@ class Stamps:
     settled: dict[str, str | None] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, times: pd.DatetimeIndex) -> "Stamps":
+    def of(cls, times: pd.DatetimeIndex) -> Stamps:
         wall = seconds(times.tz_localize(None))
         if times.tz is None:
             return cls(wall, np.full(len(times), np.nan))

@@ -36,7 +36,7 @@ def parse_zone(name: str) -> tzinfo:
         return timezone(timedelta(minutes=-minutes if match[1] == "-" else minutes))
     try:
         return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise InputError(
             f"{option('timezone', name)} is unknown. Give a name such as Europe/Paris, or +01:00."
         ) from None

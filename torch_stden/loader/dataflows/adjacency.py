@@ -26,7 +26,7 @@ class Neighbors(NamedTuple):
     weight: Tensor
     reverse: Tensor
 
-    def select(self, keep: Tensor, probability: Tensor | None = None) -> "Neighbors":
+    def select(self, keep: Tensor, probability: Tensor | None = None) -> Neighbors:
         """Keeps the entries of a mask or index, each divided by its chance of being kept."""
         weight = self.weight if probability is None else self.weight / probability
         return Neighbors(*(v[keep] for v in self._replace(weight=weight.to(self.weight.dtype))))

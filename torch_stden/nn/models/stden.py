@@ -83,12 +83,12 @@ class STDEN(Module):
         self.decoder = assembly.make_decoder(config) if decoder is None else decoder
 
     @classmethod
-    def published(cls, history: int = 12, horizon: int = 12, **options: Any) -> "STDEN":
+    def published(cls, history: int = 12, horizon: int = 12, **options: Any) -> STDEN:
         """The paper's model with the authors' settings. It reads a history of any length."""
         return cls(history, horizon, preset="published", **options)
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "STDEN":
+    def from_config(cls, config: dict[str, Any]) -> STDEN:
         """A new model with another's ``config``, which is ``None`` if that has custom parts."""
         return cls(**config)
 
