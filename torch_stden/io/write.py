@@ -1,5 +1,7 @@
 """Writing tables atomically, with text that a spreadsheet cannot take for a formula."""
 
+from __future__ import annotations  # or a signature would fail on the unimported Network
+
 import glob
 import os
 import re

@@ -1,5 +1,7 @@
 """Forecasts and estimates as GeoJSON (RFC 7946), with a feature per link and channel."""
 
+from __future__ import annotations  # or a signature would fail on the unimported Network
+
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
