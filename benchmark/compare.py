@@ -34,7 +34,6 @@ DEVICES: dict[str, tuple[str, str, Any]] = {
     "onednn": ("nn.kernels.dense", "_ONEDNN", False),
     "blocked-gru": ("nn.kernels.gru", "is_traced", lambda: True),
     "blocked-mlp": ("nn.kernels.tanh_mlp", "is_traced", lambda: True),
-    "constant-steps": ("nn.ode.solvers", "_norm", lambda error: error.square().mean().sqrt()),
 }
 
 

@@ -11,6 +11,7 @@ from torchdiffeq import odeint, odeint_adjoint
 from ...errors import InputError
 from ...ops.checks import is_traced, may_read
 from .fields import Field
+from .slope_space import SlopeSpace
 from .unrolled import TABLEAUS, unrolled_solve
 
 FIXED_STEP = tuple(TABLEAUS)
@@ -63,11 +64,13 @@ class Integration:
             return unrolled_solve(self, x, grid, self.method)
         dtype = torch.float64 if adaptive else torch.promote_types(x.dtype, torch.float)
         t = torch.from_numpy(grid).to(x.device, dtype, non_blocking=True)
-        options: dict[str, Any] = {"method": self.method, **tolerance}
-        if adjoint_for is None:
-            steering = {"norm": _norm, "first_step": first_step} if adaptive else {}
-            knots = odeint(self, x, t, options=steering, **options)
+        if not adaptive:
+            knots = odeint(self, x, t, method=self.method)
+        elif adjoint_for is None:
+            space = SlopeSpace(self, _check_step, **tolerance)
+            knots = space.solve(x, grid, self.method, first_step)
         else:
+            options: dict[str, Any] = {"method": self.method, **tolerance}
             options |= {"options": {"first_step": first_step}, "adjoint_options": {}}
             knots = odeint_adjoint(self, x, t, adjoint_params=adjoint_for, **options)
             if knots.requires_grad:  # each backward solve has the whole limit
@@ -75,11 +78,6 @@ class Integration:
         if may_read(knots) and not knots[-1].detach().sum(dtype=dtype).isfinite():
             raise SolverError(_NOT_FINITE)
         return knots
-
-
-def _norm(error: Tensor) -> Tensor:
-    """The usual norm, detached: or gradients would flow through the choice of step size."""
-    return error.detach().square().mean().sqrt()
 
 
 def _check_step(t: Tensor, state: Tensor | tuple[Tensor, ...], dt: Tensor) -> None:
