@@ -22,10 +22,13 @@ def test_blocked_gru_equals_torch(steps, rows):
     assert gradcheck(lambda x, *_: gru.last_state(layer, x), (x, *layer.parameters()))
 
 
-def test_gru_in_lanes_equals_torch(monkeypatch):
-    monkeypatch.setattr(gru, "block_rows", lambda *_: 6)
-    monkeypatch.setattr(gru, "lane_count", lambda rows: 3 if rows % 3 == 0 else 1)
+def test_lanes_change_no_result(monkeypatch):
+    for module in (gru, tanh_mlp):
+        monkeypatch.setattr(module, "block_rows", lambda *_: 6)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    monkeypatch.setattr(dense, "_ONEDNN", False)
     test_blocked_gru_equals_torch(4, 14)
+    test_blockwise_mlp_equals_its_formula()
 
 
 def test_blockwise_mlp_equals_its_formula():
@@ -50,6 +53,14 @@ def test_blocked_gru_on_onednn(onednn):
     states = gru.last_state(layer, x), layer(x)[1][0]
     grads = [torch.autograd.grad(state.cos().sum(), layer.parameters()) for state in states]
     torch.testing.assert_close(*grads)
+
+
+def test_blockwise_mlp_on_onednn(onednn):
+    shapes = (8, 3), (5, 3), (5,), (2, 5), (2,)
+    inputs = x, a, b, c, d = [torch.randn(shape).requires_grad_() for shape in shapes]
+    outputs = tanh_mlp.tanh_mlp(*inputs), (x @ a.T + b).tanh() @ c.T + d
+    results = [(out, *torch.autograd.grad(out.cos().sum(), inputs)) for out in outputs]
+    torch.testing.assert_close(*results)
 
 
 def test_onednn_products_equal_their_formula(onednn):

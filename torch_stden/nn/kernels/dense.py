@@ -19,6 +19,8 @@ _ONEDNN_MIN_PRODUCTS = 3 * 2**20
 _VECTOR = 16  # floats in a register
 _SHAPES_VARY = ContextVar("shapes_vary", default=False)
 
+sigmoid_backward = torch.ops.aten.sigmoid_backward.grad_input
+
 
 @contextmanager
 def varying_shapes(vary: bool) -> Iterator[None]:
@@ -96,9 +98,30 @@ def block_rows(rows: int, width: int, like: Tensor) -> int:
     return _VECTOR * threads * max(-(-rows // (blocks * _VECTOR * threads)), 1)
 
 
-def lane_count(rows: int) -> int:
-    """Into how many equal runs to cut ``rows``, so that each thread keeps one in its own cache.
+def in_lanes(x: Tensor, rows: int) -> Tensor:
+    """``[..., blocks * rows, C]`` as ``[..., blocks, lanes, rows / lanes, C]``.
 
-    oneDNN takes no batch of products, and gains more than lanes do.
+    Each thread keeps one lane in its own cache. oneDNN takes no batch of products, and gains more
+    than lanes do.
     """
-    return 1 if _ONEDNN else math.gcd(rows, torch.get_num_threads())
+    lanes = 1 if _ONEDNN or not x.is_cpu else math.gcd(rows, torch.get_num_threads())
+    return x.unflatten(-2, (-1, lanes, rows // lanes))
+
+
+def lane_product(
+    left: Tensor, right: Tensor, bias: Tensor | None = None, *, spare: Tensor | None = None
+) -> Tensor:
+    """``left @ right + bias`` in each lane, perhaps in the memory of ``spare``.
+
+    A ``right`` without lanes serves them all.
+    """
+    right = right if right.dim() == 3 else right.expand(len(left), -1, -1)
+    if _ONEDNN and len(left) == 1:
+        return product(left[0], right[0].T, bias)[None]
+    if bias is None:
+        return torch.bmm(left, right, out=spare)
+    return torch.baddbmm(bias, left, right, out=spare)
+
+
+def add_lane_product(total: Tensor, left: Tensor, right: Tensor) -> Tensor:
+    return total.add_(lane_product(left, right)) if _ONEDNN else total.baddbmm_(left, right)

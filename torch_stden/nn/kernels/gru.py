@@ -1,5 +1,6 @@
 """The last state of a GRU over many short sequences, at the speed of its matrix products."""
 
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -8,9 +9,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from ...ops.checks import is_traced
-from .dense import block_rows, lane_count, product
-
-_sigmoid_backward = torch.ops.aten.sigmoid_backward.grad_input
+from .dense import add_lane_product, block_rows, in_lanes, lane_product, sigmoid_backward
 
 
 @torch.compiler.disable
@@ -24,8 +23,10 @@ def last_state(gru: torch.nn.GRU, x: Tensor) -> Tensor:
     with torch.autocast(x.device.type, enabled=False):
         if is_traced() or not x.is_cpu or x.size(1) == 0:
             return gru(x)[1][0]
-        inputs = F.pad(x, (0, 1), value=1)
-        return _BlockedGRU.apply(inputs, *_fold(gru), torch.is_grad_enabled())
+        rows = block_rows(x.size(1), 3 * gru.hidden_size, x)
+        inputs = F.pad(x, (0, 1, 0, -x.size(1) % rows), value=1)
+        blocks = in_lanes(inputs, rows).movedim(1, 0).mT.contiguous()
+        return _BlockedGRU.apply(blocks, *_fold(gru), torch.is_grad_enabled())[: x.size(1)]
 
 
 def _fold(gru: Any) -> tuple[Tensor, Tensor]:
@@ -42,95 +43,105 @@ def _fold(gru: Any) -> tuple[Tensor, Tensor]:
     return torch.cat([weight[:gates], 2 * weight[gates:]]), 2 * from_input[gates:]
 
 
-def _in_lanes(block: Tensor) -> Tensor:
-    """``[..., rows, channels]`` as ``[..., lanes, channels, rows]``."""
-    return block.unflatten(-2, (lane_count(block.size(-2)), -1)).mT
+class _Frame:
+    """The memory of one step, which every block uses again, and the views of its parts."""
+
+    def __init__(self, rows: Tensor, following: Tensor, size: int) -> None:
+        self.rows, self.following = rows, following[:, :size]
+        self.state, self.inputs = rows[:, :size], rows[:, size:]
+        self.new = torch.empty_like(self.state)
+        self.hold(rows.new_empty(len(rows), 3 * size, rows.size(2)))
+
+    def hold(self, gates: Tensor) -> None:
+        self.reset, self.update, self.recurrent = gates.chunk(3, 1)
+        self.gates, self.both = gates, gates[:, : 2 * self.reset.size(1)]
 
 
-def _times(left: Tensor, right: Tensor, total: Tensor | None = None) -> Tensor:
-    """``left @ right`` in each lane, added to ``total`` in place if that is given."""
-    left = left.expand(len(right), -1, -1)
-    if len(right) > 1:
-        return torch.bmm(left, right) if total is None else total.baddbmm_(left, right)
-    result = product(left[0], right[0].T)[None]
-    return result if total is None else total.add_(result)
+def _frames(block: Tensor, size: int, taped: bool) -> list[_Frame]:
+    """A frame for each step. Unless they are ``taped``, all steps share one."""
+    steps, lanes, channels, rows = block.shape
+    states = [block.new_empty(lanes, size + channels, rows) for _ in range(1 + steps * taped)]
+    if taped:
+        return [_Frame(*pair, size) for pair in pairwise(states)]
+    return [_Frame(states[0], states[0], size)] * steps
 
 
-def _run(x: Tensor, weight: Tensor, new_weight: Tensor, tape: list | None = None) -> Tensor:
-    size, x = len(new_weight), _in_lanes(x).contiguous()
-    rows = torch.cat([x.new_full((x.size(1), size, x.size(3)), 0.5), x[0]], 1)
-    new_weight = new_weight.expand(len(rows), -1, -1)
-    for step, inputs in enumerate(x):
-        if step:
-            gates = _times(weight, rows)
-        else:  # the first state is a constant, so one row of it will do
-            first = torch.cat([weight[:, :size].sum(1, keepdim=True), weight[:, size:]], 1)
-            gates = _times(first, rows[:, size - 1 :])
-        gates[:, : 2 * size].sigmoid_()
-        reset, update, recurrent = gates.chunk(3, 1)
-        new = (reset * recurrent).baddbmm_(new_weight, inputs).sigmoid_()
-        following = rows
-        if tape is not None:
-            following = torch.empty_like(rows)
-            tape.append((rows, gates, new, following[:, :size]))
-        torch.lerp(new, rows[:, :size], update, out=following[:, :size])
-        following[:, size:] = x[min(step + 1, len(x) - 1)]
-        rows = following
-    return rows[:, :size]
+def _run(block: Tensor, weight: Tensor, new_weight: Tensor, frames: list[_Frame]) -> Tensor:
+    size = len(new_weight)
+    # The first state is a constant, so one row of it will do.
+    first = torch.cat([weight[:, :size].sum(1, keepdim=True), weight[:, size:]], 1)
+    first, weight, new_weight = (
+        w.expand(block.size(1), -1, -1) for w in (first, weight, new_weight)
+    )
+    frames[0].state.fill_(0.5)
+    for step, (inputs, frame) in enumerate(zip(block, frames, strict=True)):
+        frame.inputs.copy_(inputs)
+        factors = (weight, frame.rows) if step else (first, frame.rows[:, size - 1 :])
+        if (gates := lane_product(*factors, spare=frame.gates)) is not frame.gates:
+            frame.hold(gates)
+        frame.both.sigmoid_()
+        new = torch.mul(frame.reset, frame.recurrent, out=frame.new)
+        new.baddbmm_(new_weight, inputs).sigmoid_()
+        torch.lerp(new, frame.state, frame.update, out=frame.following)
+    return frames[-1].following
 
 
 class _BlockedGRU(torch.autograd.Function):
+    """From ``[blocks, steps, lanes, channels, rows]`` to the last state of all rows."""
+
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, new_weight: Tensor, training: bool) -> Tensor:
         ctx.save_for_backward(x, weight, new_weight)
-        ctx.rows = block_rows(x.size(1), len(weight), x)
-        ctx.tape = [] if ctx.rows >= x.size(1) and training else None
-        states = x.new_empty(x.size(1), len(new_weight))
-        for block, state in zip(x.split(ctx.rows, 1), states.split(ctx.rows), strict=True):
-            _in_lanes(state).copy_(_run(block, weight, new_weight, ctx.tape))
-        return states.mul_(2).sub_(1)
+        size, taped = len(new_weight), training and len(x) == 1
+        frames, states = _frames(x[0], size, taped), x.new_empty(len(x), x.size(2), x.size(4), size)
+        ctx.tape = frames if taped else None
+        for block, state in zip(x, states, strict=True):
+            state.copy_(_run(block, weight, new_weight, frames).mT).mul_(2).sub_(1)
+        return states.view(-1, size)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight, new_weight = ctx.saved_tensors
-        grad_x = torch.empty_like(x) if ctx.needs_input_grad[0] else None
-        sums = []
-        for start in range(0, x.size(1), ctx.rows):
-            block, tape = slice(start, start + ctx.rows), ctx.tape or []
-            if not tape:
-                _run(x[:, block], weight, new_weight, tape)
-            grad_inputs = None if grad_x is None else _in_lanes(grad_x[:, block])
-            sums.append(_unwind(tape, _in_lanes(2 * grad[block]), weight, new_weight, grad_inputs))
-        return grad_x, *(torch.cat(parts).sum(0).T for parts in zip(*sums, strict=True)), None
+        stored, ctx.tape, lanes = ctx.tape, None, x.size(2)
+        tape = stored or _frames(x[0], len(new_weight), taped=True)
+        grad_x = torch.empty_like(x) if ctx.needs_input_grad[0] else [None] * len(x)
+        totals = [w.new_zeros(lanes, *w.T.shape) for w in (weight, new_weight)]
+        grads = grad.unflatten(0, (len(x), lanes, -1)).mT
+        for block, grad_last, grad_block in zip(x, grads, grad_x, strict=True):
+            if not stored:
+                _run(block, weight, new_weight, tape)
+            _unwind(tape, grad_last, weight, new_weight, grad_block, *totals)
+        grad_weight, grad_new_weight = (total.sum(0).T for total in totals)
+        return grad_x if ctx.needs_input_grad[0] else None, grad_weight, grad_new_weight, None
 
 
 def _unwind(
-    tape: list, grad_state: Tensor, weight: Tensor, new_weight: Tensor, grad_x: Tensor | None
-) -> tuple[Tensor, Tensor]:
-    """Empties a block's ``tape``, fills ``grad_x``, and returns each lane's weight gradients."""
-    size, grad_state = len(new_weight), grad_state.contiguous()
-    to_state = weight[:, :size].T.contiguous()
-    grad_weight, grad_new_weight = (
-        w.new_zeros(len(grad_state), *w.T.shape) for w in (weight, new_weight)
-    )
-    while tape:
-        rows, gates, new, state = tape.pop()
-        reset, update, recurrent = gates.chunk(3, 1)
-        kept = grad_state * update
-        grad_new = grad_state.sub_(kept)
-        # Each gate's slot is overwritten by the gradient of its input.
-        torch.sub(state, new, out=update).mul_(grad_new)
-        _sigmoid_backward(grad_new, new, grad_input=grad_new)
-        torch.mul(grad_new, recurrent, out=new)
-        torch.mul(grad_new, reset, out=recurrent)
-        _sigmoid_backward(new, reset, grad_input=reset)
-        grad_new_weight.baddbmm_(rows[:, size:], grad_new.mT)
+    tape: list[_Frame],
+    grad_last: Tensor,
+    weight: Tensor,
+    new_weight: Tensor,
+    grad_x: Tensor | None,
+    grad_weight: Tensor,
+    grad_new_weight: Tensor,
+) -> None:
+    """Uses up a block's ``tape``, fills ``grad_x``, and adds to each lane's weight gradients."""
+    size, grad = len(new_weight), torch.empty_like(tape[0].new).copy_(grad_last).mul_(2)
+    to_state, kept = weight[:, :size].T.contiguous().expand(len(grad), -1, -1), grad.clone()
+    for step, frame in reversed(list(enumerate(tape))):
+        torch.mul(grad, frame.update, out=kept)
+        grad_new = grad.sub_(kept)
+        # Each gate's place is overwritten by the gradient of its input.
+        torch.sub(frame.following, frame.new, out=frame.update).mul_(grad_new)
+        sigmoid_backward(grad_new, frame.new, grad_input=grad_new)
+        grad_reset = torch.mul(grad_new, frame.recurrent, out=frame.new)
+        torch.mul(grad_new, frame.reset, out=frame.recurrent)
+        sigmoid_backward(grad_reset, frame.reset, grad_input=frame.reset)
+        grad_new_weight.baddbmm_(frame.inputs, grad_new.mT)
         if grad_x is not None:
-            grad_x[len(tape)] = weight[:, size:].T @ gates + new_weight.T @ grad_new
-        if tape:
-            _times(rows, gates.mT, grad_weight)
-            grad_state = _times(to_state, gates, kept)
-    first = rows[:, size - 1 :] @ gates.mT
+            grad_x[step] = weight[:, size:].T @ frame.gates + new_weight.T @ grad_new
+        if step:
+            add_lane_product(grad_weight, frame.rows, frame.gates.mT)
+            grad, kept = add_lane_product(kept, to_state, frame.gates), grad
+    first = frame.rows[:, size - 1 :] @ frame.gates.mT
     grad_weight += torch.cat([first[:, :1].expand(-1, size, -1), first[:, 1:]], 1)
-    return grad_weight, grad_new_weight
