@@ -19,6 +19,13 @@ class Hops(NamedTuple):
     each: Sequence[Hop]
     transposed: Sequence[Hop] | None = None
 
+    def enter(self, x: Tensor) -> Tensor:
+        """A hop's input from ``[N, ..., C]``. A linear one gets a matrix, which is fastest."""
+        return x.movedim(0, -2) if self.transposed is None else x.flatten(1)
+
+    def leave(self, x: Tensor, shape: torch.Size) -> Tensor:
+        return x.movedim(-2, 0) if self.transposed is None else x.view(shape)
+
 
 def expand(x: Tensor, hops: Hops, order: int, node_dim: int = -2) -> Tensor:
     """All ``2 * order + 1`` terms of ``x``."""
@@ -26,14 +33,15 @@ def expand(x: Tensor, hops: Hops, order: int, node_dim: int = -2) -> Tensor:
         return x.movedim(-2, node_dim)
     if hops.transposed is not None and x.requires_grad:
         return _Recurrence.apply(x, expand, contract, hops, order, node_dim)
-    x = _nodes_outermost(x, -2)
-    terms = [x]
+    first = x.movedim(-2, 0).contiguous()
+    x, terms = hops.enter(first), [first]
     for hop in hops.each:
         chain = [x, hop(x)]
         while len(chain) <= order:
             chain.append(torch.lerp(chain[-2], hop(chain[-1]), 2.0))  # 2b - a in one pass
-        terms += chain[1:]
-    return torch.cat([term.movedim(-2, node_dim) for term in terms], -1).contiguous()
+        terms += [hops.leave(term, first.shape) for term in chain[1:]]
+    terms = terms if node_dim == 0 else [term.movedim(0, node_dim) for term in terms]
+    return torch.cat(terms, -1).contiguous()
 
 
 def contract(y: Tensor, hops: Hops, order: int, node_dim: int = -2) -> Tensor:
@@ -43,20 +51,16 @@ def contract(y: Tensor, hops: Hops, order: int, node_dim: int = -2) -> Tensor:
     if hops.transposed is not None and y.requires_grad:
         return _Recurrence.apply(y, contract, expand, hops, order, node_dim)
     count = 2 * order + 1
-    parts = y.split([y.size(-1) // count] * count, -1)
-    total, *terms = (_nodes_outermost(part, node_dim) for part in parts)
+    parts = y.movedim(node_dim, 0).split_with_sizes([y.size(-1) // count] * count, -1)
+    total, *terms = (hops.enter(part.contiguous()) for part in parts)
     for hop, (*lower, current) in zip(hops.each, (terms[:order], terms[order:]), strict=True):
         later = None
         for term in reversed(lower):
             term = term if later is None else term - later
             current, later = torch.add(term, hop(current), alpha=2), current
         total = total + hop(current) if later is None else total + hop(current) - later
+    total = hops.leave(total, parts[0].shape).movedim(0, -2)
     return total if node_dim == 0 else total.contiguous()
-
-
-def _nodes_outermost(x: Tensor, node_dim: int) -> Tensor:
-    """``x`` as ``[..., N, C]``, in the memory order in which a hop is fastest."""
-    return x.movedim(node_dim, 0).contiguous().movedim(0, -2)
 
 
 class _Recurrence(torch.autograd.Function):

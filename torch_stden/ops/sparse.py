@@ -48,16 +48,19 @@ def spmm(operator: SparseOperator, x: Tensor, dim: int = 0) -> Tensor:
 
 
 def _multiply(operator: SparseOperator, x: Tensor, dim: int) -> Tensor:
-    (ptr, col, value), x = operator.by_row, x.movedim(dim, 0).contiguous()
+    if x.dim() != 2 or dim % 2:
+        x = x.movedim(dim, 0)
+        product = _multiply(operator, x.reshape(x.size(0), -1), 0)
+        return product.view(operator.shape[0], *x.shape[1:]).movedim(0, dim)
+    ptr, col, value = operator.by_row
     # A weighted embedding bag is a CSR product, at twice the speed of torch's CSR tensors.
-    product = torch.embedding_bag(
-        x.view(x.size(0), -1),
+    return torch.embedding_bag(
+        x.contiguous(),
         col,
         ptr,
         per_sample_weights=value if value.dtype == x.dtype else value.to(x.dtype),
         include_last_offset=True,
     )[0]
-    return product.view(operator.shape[0], *x.shape[1:]).movedim(0, dim)
 
 
 class _Product(torch.autograd.Function):
