@@ -63,10 +63,12 @@ def test_muon_steps_keep_the_singular_vectors_and_even_out_the_values():
     matrix = torch.randn(30, 20) * torch.linspace(0.1, 1, 20)
     matrix[:, 0] = 0
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    values = left.T @ orthogonalised(matrix) @ right.T
+    result, flipped, _ = orthogonalised([matrix, 3 * matrix.T, torch.randn(20, 50)])
+    torch.testing.assert_close(flipped.T, result)
+    values = left.T @ result @ right.T
     torch.testing.assert_close(values, values.diag().diag(), atol=1e-4, rtol=0)
     assert (values.diag()[:-1] - 1).abs().max() < 0.35
-    assert not orthogonalised(matrix)[:, 0].any()
+    assert not result[:, 0].any()
 
 
 def test_the_published_schedule_drives_its_optimiser():

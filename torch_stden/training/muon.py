@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 _MOMENTUM = 0.9
 _ROUNDS, _COEFFICIENTS = 5, (3.4445, -4.7750, 2.0315)  # of Jordan et al.'s Newton-Schulz iteration
@@ -32,28 +33,39 @@ class MuonAdamW(torch.optim.AdamW):
 
     @torch.no_grad()
     def _step_matrices(self, group: dict[str, Any]) -> None:
-        for weight in group["params"]:
-            if weight.grad is None:
-                continue
+        weights, pushes = [weight for weight in group["params"] if weight.grad is not None], []
+        for weight in weights:
             state = self.state[weight]
             if not state:
                 state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
             state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM)
-            direction = orthogonalised(weight.grad.lerp(state["momentum"], _MOMENTUM))
+            pushes.append(weight.grad.lerp(state["momentum"], _MOMENTUM))
+        for weight, direction in zip(weights, orthogonalised(pushes), strict=True):
             size = group["lr"] * group["muon"] * max(weight.size(0) / weight.size(1), 1) ** 0.5
             weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(direction, alpha=size)
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
-    """``matrix`` with its singular values brought near 1, and those that are 0 left so."""
-    if matrix.size(0) > matrix.size(1):
-        return orthogonalised(matrix.T).T
+def orthogonalised(matrices: list[Tensor]) -> list[Tensor]:
+    """The ``matrices`` with their singular values brought near 1, and those that are 0 left so."""
+    tall = [matrix if len(matrix) >= matrix.size(1) else matrix.T for matrix in matrices]
+    # Rows of zeros change nothing, so all of one width make one batch.
+    for width in {matrix.size(1) for matrix in tall}:
+        places = [i for i, matrix in enumerate(tall) if matrix.size(1) == width]
+        batch = _newton_schulz(pad_sequence([tall[i] for i in places], batch_first=True))
+        for i, matrix in zip(places, batch, strict=True):
+            tall[i] = matrix[: len(tall[i])]
+    return [
+        new if new.shape == old.shape else new.T for old, new in zip(matrices, tall, strict=True)
+    ]
+
+
+def _newton_schulz(batch: Tensor) -> Tensor:
     first, third, fifth = _COEFFICIENTS
-    with torch.autocast(matrix.device.type, enabled=False):
-        matrix = matrix / (matrix.norm() + 1e-12)
+    with torch.autocast(batch.device.type, enabled=False):
+        batch = batch / (batch.norm(dim=(1, 2), keepdim=True) + 1e-12)
         for _ in range(_ROUNDS):
-            gram = matrix @ matrix.T
-            matrix = matrix.addmm(
-                gram.addmm(gram, gram, beta=third, alpha=fifth), matrix, beta=first
+            gram = batch.mT @ batch
+            batch = batch.baddbmm(
+                batch, gram.baddbmm(gram, gram, beta=third, alpha=fifth), beta=first
             )
-    return matrix
+    return batch
