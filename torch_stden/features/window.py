@@ -85,7 +85,8 @@ class WindowCutter:
             "edge_zero": torch.zeros_like(flow[:, :1]),
         }
         if contexts:
-            series["edge_context"] = self._tensor(np.stack(contexts, 1))
+            stacked = torch.stack([self._tensor(context).transpose(0, 1) for context in contexts])
+            series["edge_context"] = stacked.movedim(2, 0)  # the order in which a model reads it
         series = {key: values.movedim(-2, 1) for key, values in series.items()}
         if baseline.calendar is not None:
             series["timestamp"] = torch.from_numpy(baseline.calendar.seconds(last[:, 0]))

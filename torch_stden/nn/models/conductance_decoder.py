@@ -93,8 +93,9 @@ class ConductanceDecoder(Module):
     ) -> Decoding:
         (state, guides), (latent, _, channels) = edges, self.step_weight.shape
         horizon, end = self.features.horizon, torch.tensordot(times[-1], knots.transpose(1, 2), 1)
-        ends = torch.cat([end.index_select(0, node) for node in data.edge_index], -1)
-        state = state + self.feedback(ends.transpose(0, 1).contiguous())
+        ends = end.flatten(1).index_select(0, data.edge_index.T.flatten())
+        ends = ends.view(state.size(1), 2, *end.shape[1:]).movedim(2, 0)
+        state = state + self.feedback(ends.flatten(2))
         state = state + self.block(state)
         weights, biases = (part.split(self.sizes) for part in (self.head.weight, self.head.bias))
         conductance = linear(state, weights[0], biases[0])
@@ -109,40 +110,37 @@ class ConductanceDecoder(Module):
         gradient = data.graph.gradient(knots.permute(2, 1, 0, 3)).transpose(0, 1)
         driven = conductance.unsqueeze(2) * gradient
         mix = torch.einsum("sk,zsf->sfkz", times[:-1], step_weight).flatten(2).flatten(0, 1)
-        driven = _edges_last(driven.flatten(2), mix, channels).transpose(0, 1)
+        driven = _edges_last(driven.flatten(2), mix, channels)
         flow = torch.addcmul(flow, driven.to(flow.dtype), guides.unit)
-        flow, widths = (v.unflatten(-1, (-1, channels)).transpose(-2, -3) for v in (flow, widths))
-        return Decoding(flow, widths.transpose(0, 1))
+        series = (*state.shape[:2], channels)
+        return Decoding(*(v.unflatten(-1, series).movedim(-4, -2) for v in (flow, widths)))
 
     def _circulation(self, rows: Tensor, guides: Guides) -> tuple[Tensor, Tensor]:
-        """The profile plus the circulation, ``[B, H, E * F]``, and ``[B, 2, H, E * F]`` widths."""
+        """The profile plus the circulation, ``[H, B * E * F]``, and ``[2, H, ...]`` widths."""
         horizon = self.features.horizon
-        own, gates, widths, width_gates, votes = (r.transpose(0, 1) for r in rows.split(self.rows))
+        own, gates, widths, width_gates, votes = rows.split(self.rows)
         lead = torch.arange(horizon, device=rows.device, dtype=rows.dtype).unsqueeze(1) / horizon
         fading = (-lead * rows.new_tensor(self.fading)).exp()
-        deviation = _stretched(own, horizon)
-        # One shape at a time stays in the cache.
-        for gate, shape in zip(gates.split(len(self.fading), 1), guides.shapes, strict=True):
-            deviation = deviation.addcmul(_mixed(fading, gate), shape)
-        widths = _stretched(widths.unflatten(1, (2, -1)), horizon)
+        multiples = _mixed(fading, gates.unflatten(0, (-1, len(self.fading))))
+        deviation = _stretched(own, horizon) + multiples.mul_(guides.shapes).sum(0)
+        widths = _stretched(widths.unflatten(0, (2, -1)), horizon)
         if guides.spread is not None:
             # A step towards the contexts' weighted median: far and near ones pull alike.
-            start = deviation.detach()
-            for vote, context in zip(votes.unsqueeze(2).unbind(1), guides.shapes[1:], strict=False):
-                deviation = deviation.addcmul(vote, (context - start).clamp(-_NEAR, _NEAR))
+            pulls = (guides.shapes[1 : 1 + len(votes)] - deviation.detach()).clamp(-_NEAR, _NEAR)
+            deviation = deviation + (votes.unsqueeze(1) * pulls).sum(0)
             # The widths follow the time of day.
-            by_spread, by_profile = width_gates.unsqueeze(2).chunk(2, 1)
-            widths = widths.addcmul(by_spread + 1, guides.spread.unsqueeze(1))
-            widths = widths.addcmul(by_profile, guides.shapes[0].unsqueeze(1))
+            by_spread, by_profile = width_gates.unsqueeze(1).chunk(2)
+            widths = widths.addcmul(by_spread + 1, guides.spread)
+            widths = widths.addcmul(by_profile, guides.shapes[0])
         flow = torch.addcmul(guides.start, deviation, guides.unit)
-        return flow, F.softplus(widths) * guides.unit.unsqueeze(1)
+        return flow, F.softplus(widths) * guides.unit
 
 
 def _edges_last(x: Tensor, weight: Tensor, channels: int, bias: Tensor | None = None) -> Tensor:
-    """A linear map from ``[B, E, C]`` to ``[rows, B, E * F]``, which saves a transposing copy."""
+    """A linear map from ``[B, E, C]`` to ``[rows, B * E * F]``, which saves a transposing copy."""
     columns = x.flatten(0, 1).T
     rows = weight @ columns if bias is None else torch.addmm(bias.unsqueeze(1), weight, columns)
-    return rows.view(len(rows) // channels, channels, *x.shape[:2]).movedim(1, -1).flatten(2)
+    return rows.unflatten(0, (-1, channels)).mT.flatten(1)
 
 
 def _of_targets(guides: Guides, inputs: int, targets: int) -> Guides:
@@ -152,7 +150,7 @@ def _of_targets(guides: Guides, inputs: int, targets: int) -> Guides:
     if inputs == targets:
         return guides
     spread = None if guides.spread is None else cut(guides.spread)
-    return Guides(cut(guides.start), cut(guides.unit), list(map(cut, guides.shapes)), spread)
+    return Guides(cut(guides.start), cut(guides.unit), cut(guides.shapes), spread)
 
 
 def _stretched(values: Tensor, steps: int) -> Tensor:

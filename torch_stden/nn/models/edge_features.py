@@ -1,6 +1,6 @@
 """What the default encoder and decoder read off each edge.
 
-The work is done on ``[B, rows, E * F]``: with the edges innermost, every operation is vectorised.
+The work is done on ``[rows, B * E * F]``: with all series innermost, operations are vectorised.
 """
 
 from dataclasses import dataclass
@@ -24,14 +24,14 @@ class Guides(NamedTuple):
 
     Args:
         start: What is forecast before anything is learnt.
-        unit: The size of a usual deviation from it, ``[B, 1, E * F]``.
-        shapes: The series of which a multiple is added, in that unit, each ``[B, H, E * F]``.
+        unit: The size of a usual deviation from it, ``[1, B * E * F]``.
+        shapes: The series of which a multiple is added, in that unit, ``[count, H, B * E * F]``.
         spread: How much past days differed, in that unit.
     """
 
     start: Tensor
     unit: Tensor
-    shapes: list[Tensor]
+    shapes: Tensor
     spread: Tensor | None = None
 
 
@@ -73,33 +73,27 @@ class EdgeFeatures:
 
     def __call__(self, data: Data) -> tuple[Tensor, Guides]:
         """The features ``[B, E, count * F]``, the deviations first, and the guides."""
-        _, edges, _, channels = data.edge_flow.shape
+        windows, edges, _, channels = data.edge_flow.shape
         history, span = self.history, self.history + self.horizon
         profile = _read(data, "edge_profile", span).nan_to_num()
-        deviation = _read(data, "edge_flow", history) - profile[:, :history]
-        deviation, observed = fill_from_neighbours(deviation.contiguous())
-        context = _read(data, "edge_context", self.context_dim, span).contiguous()
-        context, known = fill_from_neighbours(context)
-        trend = _read(data, "edge_trend", 1).nan_to_num()
+        deviation = _read(data, "edge_flow", history) - profile[:history]
+        deviation, observed = fill_from_neighbours(deviation)
+        context, known = fill_from_neighbours(_read(data, "edge_context", self.context_dim, span))
+        known, trend = known.mean(1), _read(data, "edge_trend", 1).nan_to_num()
         unit, usual = torch.full_like(trend, 1 / DEVIATION_SCALE), profile
-        start = profile[:, history:]
+        start = profile[history:]
         summaries, shapes, spread = [], [start], None
         if self.adaptive:
             own = _OwnScale(data, profile, deviation, context, trend)
-            unit, usual, spread = (
-                own.unit,
-                own.usual / own.level,
-                own.spread[:, history:] / own.unit,
-            )
+            unit, usual, spread = own.unit, own.usual / own.level, own.spread[history:] / own.unit
             summaries, shapes = own.summaries(), own.shapes()
         parts = [deviation / unit, 1 - observed, binned(usual, self.bins)]
-        parts.append(binned(context, self.bins).flatten(1, 2) / unit)
-        parts += [known.mean(2), trend / unit, *summaries]
+        parts.append(binned(context, self.bins).flatten(0, 1) / unit)
         # With the features outermost in memory, a product reads them without a copy.
-        features = torch.cat([part.transpose(0, 1) for part in parts])
-        features = features.unflatten(2, (edges, channels)).permute(1, 2, 0, 3).flatten(2)
-        shapes[1:1] = (context[:, :, history:] / unit.unsqueeze(1)).unbind(1)
-        return features, Guides(start, unit, shapes, spread)
+        features = torch.cat([*parts, known, trend / unit, *summaries])
+        features = features.unflatten(1, (windows, edges, channels)).movedim(0, 2).flatten(2)
+        shapes[1:1] = (context[:, history:] / unit).unbind()
+        return features, Guides(start, unit, torch.stack(shapes), spread)
 
     def plain_state(self, data: Data, hidden_dim: int) -> EdgeState:
         """A state that needs no weights: the latest deviations, and then the last features."""
@@ -116,19 +110,19 @@ class _OwnScale:
         self, data: Data, profile: Tensor, deviation: Tensor, context: Tensor, trend: Tensor
     ) -> None:
         self.deviation, self.context, self.trend = deviation, context, trend
-        self.history = deviation.size(1)
+        self.history = deviation.size(0)
         self.usual = usual = profile - _read(data, "edge_zero", 1).nan_to_num()
-        scale, self.unrest, self.lately = _read(data, "edge_scale", 3).split(1, 1)
-        spread = _read(data, "edge_spread", profile.size(1))
-        self.is_known = (spread == spread).to(spread.dtype).mean(1, True)
+        scale, self.unrest, self.lately = _read(data, "edge_scale", 3).split(1)
+        spread = _read(data, "edge_spread", profile.size(0))
+        self.is_known = (spread == spread).to(spread.dtype).mean(0, True)
         self.spread, self.unrest, self.lately = (
             part.nan_to_num() for part in (spread, self.unrest, self.lately)
         )
-        self.size, self.surprise = usual.abs().mean(1, True), deviation.abs().mean(1, True)
+        self.size, self.surprise = usual.abs().mean(0, True), deviation.abs().mean(0, True)
         # Without a scale, flows are taken to be standardised.
         scale = scale.where(scale == scale, (self.size + self.surprise) / 10)
         floor = scale / 10 if "edge_scale" in data else 1 / DEVIATION_SCALE**2
-        past = self.spread.mean(1, True) + context.abs().mean(2).sum(1, True) / 50
+        past = self.spread.mean(0, True) + context.abs().mean(1).sum(0, True) / 50
         self.unit = 0.6 * past + 0.3 * (self.surprise + self.unrest) + floor + _TINY
         self.level = (self.size + self.lately) / 2 + self.unit
         self.ratios = self._ratios()
@@ -136,33 +130,33 @@ class _OwnScale:
     def summaries(self) -> list[Tensor]:
         """How well each context has foretold the history, and the sizes in relation."""
         history, unit, level = self.history, self.unit, self.level
-        misfit = (self.context[:, :, :history] - self.deviation.unsqueeze(1)).abs().mean(2)
-        flow = (self.usual[:, :history] + self.deviation).abs().mean(1, True)
-        errors = torch.cat([misfit, self.surprise, self.unrest], 1) / unit
-        levels = torch.cat([unit, flow, (self.lately + self.trend).abs()], 1) / level
-        rest = [self.spread.mean(1, True) / unit, self.size / level, 1 - self.is_known]
+        misfit = (self.context[:, :history] - self.deviation).abs().mean(1)
+        flow = (self.usual[:history] + self.deviation).abs().mean(0, True)
+        errors = torch.cat([misfit, self.surprise, self.unrest]) / unit
+        levels = torch.cat([unit, flow, (self.lately + self.trend).abs()]) / level
+        rest = [self.spread.mean(0, True) / unit, self.size / level, 1 - self.is_known]
         return [(errors + 0.05).log(), (levels + 0.01).log() / 2, *rest, self.ratios[0]]
 
     def shapes(self) -> list[Tensor]:
         """The profile; its rise by the history's and the trend's ratio; the latest flow; and
         the latest deviation."""
-        ahead, unit = self.usual[:, self.history :], self.unit
-        latest = self.usual[:, self.history - 1 : self.history] + self.deviation[:, -1:] - ahead
+        ahead, unit = self.usual[self.history :], self.unit
+        latest = self.usual[self.history - 1 : self.history] + self.deviation[-1:] - ahead
         rises = [ratio * ahead for ratio in self.ratios]
         weight = torch.exp2(torch.arange(-self.history, 0).to(unit)).unsqueeze(1)
-        carried = (weight * self.deviation).sum(1, True).expand_as(ahead)
+        carried = (weight * self.deviation).sum(0, True).expand_as(ahead)
         bounded = [
-            part / (unit + part.abs().mean(1, True) / 8) for part in (*rises, latest, carried)
+            part / (unit + part.abs().mean(0, True) / 8) for part in (*rises, latest, carried)
         ]
         return [ahead * (unit.rsqrt() * self.level.rsqrt()), *bounded]
 
     def _ratios(self) -> tuple[Tensor, Tensor]:
         """By what share the latest flows, and those of the trend, exceed the profile."""
-        usual, unit = self.usual[:, : self.history] / self.level, self.unit / self.level
+        usual, unit = self.usual[: self.history] / self.level, self.unit / self.level
         age = torch.arange(self.history, 0, -1, device=usual.device, dtype=usual.dtype)
         weighted = torch.exp2(-age / 4).unsqueeze(1) * usual
-        excess = (weighted * self.deviation).sum(1, True) / self.level
-        latest = excess / ((weighted * usual).sum(1, True) + unit * unit / 4)
+        excess = (weighted * self.deviation).sum(0, True) / self.level
+        latest = excess / ((weighted * usual).sum(0, True) + unit * unit / 4)
         return latest.clamp(-4, 4), (self.trend / (self.lately + self.unit / 8)).clamp(-4, 4)
 
 
@@ -180,5 +174,6 @@ def binned(values: Tensor, bins: int) -> Tensor:
 def _read(data: Data, key: str, *sizes: int) -> Tensor:
     windows, edges, _, channels = data.edge_flow.shape
     if key not in data or 0 in sizes:
-        return data.edge_flow.new_full((windows, *sizes, edges * channels), torch.nan)
-    return require(data, key, (*sizes, channels), "these sizes").movedim(1, -2).flatten(-2)
+        return data.edge_flow.new_full((*sizes, windows * edges * channels), torch.nan)
+    values = require(data, key, (*sizes, channels), "these sizes")
+    return values.movedim((0, 1), (-3, -2)).contiguous().flatten(-3)
