@@ -2,8 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import torch
 
 from ..series.calendar import DAY, Calendar
 from ..series.storage import MOST_VALUES_IN_MEMORY, take_rows
@@ -180,12 +182,16 @@ class RecentBaseline(Baseline):
         pattern = (sources >= 0) * (1 + ((kinds[1:] == kinds[0]) | (self._unit > DAY)))
         starts = np.flatnonzero(np.diff(pattern, prepend=-1).any(0))
         starts = np.union1d(starts, np.arange(0, len(wide), max(_CHUNK_VALUES // len(scale), 1)))
-        for start, stop in zip(starts, [*starts[1:], len(wide)], strict=True):
+
+        def fill(start: int, stop: int) -> None:
             run, days = slice(start, stop), pattern[:, start] > 0
             alike = pattern[days, start] > 1
             table[:, run] = self._sum_up(
                 wide[run], sources[days, run], ages[days], alike, ahead, columns
             )
+
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:  # NumPy itself uses one thread
+            list(pool.map(fill, starts, [*starts[1:], len(wide)]))
         if radius:
             table[:2] = smoothed(table[:2], self._kernel, 1)
         table[2:-1] -= table[0]

@@ -43,11 +43,8 @@ def column_blocks(series: np.ndarray) -> Iterator[slice]:
 
 def take_rows(table: np.ndarray, rows: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
     """Copies ``table[rows]``, with NaN for the rows that it does not have."""
-    inside = rows.clip(0, len(table) - 1)
-    if columns is None and table.flags.writeable and table.flags.c_contiguous:
-        taken = torch.from_numpy(table).index_select(0, torch.from_numpy(inside.flatten()))
-        values = taken.numpy().reshape(*rows.shape, *table.shape[1:])  # copied by all threads
-    elif columns is None:
+    inside = np.minimum(np.maximum(rows, 0), len(table) - 1)
+    if columns is None:
         values = np.asarray(table[inside])
     else:  # row by row is several times faster than indexing rows and columns at once
         distinct, position = np.unique(inside, return_inverse=True)
