@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 from torch_geometric.nn import GATConv, GCNConv, RGCNConv
+from torchdiffeq import odeint
 
 from torch_stden.nn import DiffusionConv, GraphODE, ODEFunc, SolverError
 from torch_stden.utils import GraphOperators, InputError, Supports
@@ -36,6 +37,27 @@ def test_times_count_from_zero_in_any_order(method):
     t = torch.tensor([1.5, 0.25, 1.5, 0.5])
     out = GraphODE(Growth(), method, rtol=1e-6, atol=1e-6)(torch.ones(2, 1), NO_EDGES, t=t)
     assert_close(out, t.exp().view(4, 1, 1).expand(4, 2, 1), rtol=1e-3, atol=0)
+
+
+@pytest.mark.parametrize("first_step", [None, 5.0])  # the long one is rejected, several times
+@pytest.mark.parametrize("method", ["dopri5", "dopri8", "bosh3", "fehlberg2", "adaptive_heun"])
+def test_adaptive_solves_equal_those_of_torchdiffeq_on_the_state(method, first_step):
+    class Swirl(torch.nn.Linear):
+        def forward(self, t, x):
+            return 3 * (super().forward(x) + t).sin()
+
+    func, x = Swirl(3, 3).double(), torch.randn(4, 3).double().requires_grad_()
+    t, tolerance = torch.tensor([0, 0.01, 0.02, 1.5]).double(), {"rtol": 1e-3, "atol": 1e-4}
+    ode = GraphODE(func, method, first_training_step=first_step, **tolerance)
+    ours, calls = ode(x, NO_EDGES, t=t), []
+    func.register_forward_hook(lambda *_: calls.append(1))
+    options = {"first_step": first_step, "norm": lambda e: e.detach().square().mean().sqrt()}
+    theirs = odeint(func, x, t, method=method, options=options, **tolerance)
+    results = [(y, *torch.autograd.grad(y.cos().sum(), (x, func.weight))) for y in (ours, theirs)]
+    # These two never evaluate a step's end, so their tolerance scales with a state near it.
+    precision = 1e-2 if method in ("fehlberg2", "adaptive_heun") else 1e-8
+    assert_close(*results, rtol=precision, atol=precision / 10)
+    assert ode.nfe == len(calls)
 
 
 @pytest.mark.parametrize("method", ["midpoint", "dopri5"])

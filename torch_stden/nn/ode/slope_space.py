@@ -60,7 +60,7 @@ class SlopeSpace:
         """The states on ``grid``, which starts at the time of ``x``."""
         # Place 0 is lent to `x`, since the solver's guess of a first step asks for its norm.
         start, self._carried = self._units[0], 1
-        self._step, self._latest = _Step(x, start, {0: x}), x
+        self._step, self._latest, self._guessing = _Step(x, start, {0: x}), x, True
         self._times, self._wanted = torch.from_numpy(grid), list[tuple[Tensor, _Step]]()
         options = {"norm": self._norm, "first_step": first_step}
         mixes = odeint(self, start, self._times, rtol=0, atol=1, method=method, options=options)
@@ -76,7 +76,7 @@ class SlopeSpace:
     def callback_step(self, t: Tensor, mix: Tensor, dt: Tensor) -> None:
         """A step begins with one slope, the last of the latest accepted step."""
         slopes = {self._carried: self._step.slopes[self._carried]}
-        self._step = _Step(self._step.state_at(mix), mix, slopes)
+        self._step, self._guessing = _Step(self._step.state_at(mix), mix, slopes), False
         self.check_step(t, self._step.state, dt)
 
     def callback_accept_step(self, t: Tensor, mix: Tensor, dt: Tensor) -> None:
@@ -87,6 +87,8 @@ class SlopeSpace:
     @torch.no_grad()
     def _norm(self, mix: Tensor) -> Tensor:
         """The usual norm, in tolerances. No gradient flows through the choice of step size."""
-        size = torch.maximum(self._step.state.abs(), self._latest.abs())
+        # The latest stage is the step's end or, in the methods of second order, near it.
+        size = self._step.state.abs()
+        size = size if self._guessing else size.maximum(self._latest.abs())
         error = self._step.change(mix) / size.mul_(self.rtol).add_(self.atol)
         return error.square_().mean().sqrt().to(mix)
