@@ -17,8 +17,8 @@ def last_state(gru: torch.nn.GRU, x: Tensor) -> Tensor:
     """``gru(x)[1][0]`` for ``x`` of shape ``[steps, rows, channels]``.
 
     On a CPU it works through blocks of rows that fit the cache, held as
-    ``[lanes, channels, rows]`` so that each thread's part of a gate is contiguous. Unless there is
-    only one block, it stores no activations, and the backward pass computes each block's again.
+    ``[lanes, channels, rows]`` so that each thread's part of a gate is contiguous. It stores the
+    activations of the last block alone, and the backward pass computes the others' again.
     """
     with torch.autocast(x.device.type, enabled=False):
         if is_traced() or not x.is_cpu or x.size(1) == 0:
@@ -92,10 +92,11 @@ class _BlockedGRU(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, new_weight: Tensor, training: bool) -> Tensor:
         ctx.save_for_backward(x, weight, new_weight)
-        size, taped = len(new_weight), training and len(x) == 1
-        frames, states = _frames(x[0], size, taped), x.new_empty(len(x), x.size(2), x.size(4), size)
-        ctx.tape = frames if taped else None
-        for block, state in zip(x, states, strict=True):
+        size, last = len(new_weight), len(x) - 1
+        states, shared = x.new_empty(len(x), x.size(2), x.size(4), size), _frames(x[0], size, False)
+        ctx.tape = _frames(x[0], size, taped=True) if training else None
+        for number, (block, state) in enumerate(zip(x, states, strict=True)):
+            frames = ctx.tape if training and number == last else shared
             state.copy_(_run(block, weight, new_weight, frames).mT).mul_(2).sub_(1)
         return states.view(-1, size)
 
@@ -103,17 +104,18 @@ class _BlockedGRU(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight, new_weight = ctx.saved_tensors
-        stored, ctx.tape, lanes = ctx.tape, None, x.size(2)
-        tape = stored or _frames(x[0], len(new_weight), taped=True)
-        grad_x = torch.empty_like(x) if ctx.needs_input_grad[0] else [None] * len(x)
+        taped, ctx.tape, lanes = ctx.tape, None, x.size(2)
+        tape = taped or _frames(x[0], len(new_weight), taped=True)
+        grad_x = torch.empty_like(x) if ctx.needs_input_grad[0] else None
         totals = [w.new_zeros(lanes, *w.T.shape) for w in (weight, new_weight)]
         grads = grad.unflatten(0, (len(x), lanes, -1)).mT
-        for block, grad_last, grad_block in zip(x, grads, grad_x, strict=True):
-            if not stored:
-                _run(block, weight, new_weight, tape)
-            _unwind(tape, grad_last, weight, new_weight, grad_block, *totals)
+        for number in reversed(range(len(x))):
+            if not taped or number < len(x) - 1:
+                _run(x[number], weight, new_weight, tape)
+            grad_block = None if grad_x is None else grad_x[number]
+            _unwind(tape, grads[number], weight, new_weight, grad_block, *totals)
         grad_weight, grad_new_weight = (total.sum(0).T for total in totals)
-        return grad_x if ctx.needs_input_grad[0] else None, grad_weight, grad_new_weight, None
+        return grad_x, grad_weight, grad_new_weight, None
 
 
 def _unwind(

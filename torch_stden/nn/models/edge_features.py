@@ -130,7 +130,7 @@ class _OwnScale:
     def summaries(self) -> list[Tensor]:
         """How well each context has foretold the history, and the sizes in relation."""
         history, unit, level = self.history, self.unit, self.level
-        misfit = (self.context[:, :history] - self.deviation).abs().mean(1)
+        misfit = (self.context[:, :history] - self.deviation).abs_().mean(1)
         flow = (self.usual[:history] + self.deviation).abs().mean(0, True)
         errors = torch.cat([misfit, self.surprise, self.unrest]) / unit
         levels = torch.cat([unit, flow, (self.lately + self.trend).abs()]) / level
