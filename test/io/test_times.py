@@ -68,6 +68,23 @@ def test_step_numbers(one_edge, by_id):
     assert by_id(dataset)["A->B"] == [0, 1, None, 2]
 
 
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"time": "%d.%m.%y"},
+        {"time": "%m/%d/%y"},
+        {"time": "%y-%m-%d"},
+        {"time": "%d-%b-%y"},
+        {"year": "%y", "month": "%m", "day": "%d"},
+    ],
+    ids=str,
+)
+def test_years_of_two_digits_cross_the_century(columns):
+    days = pd.date_range("1999-12-01", "2000-01-31")
+    table = pd.DataFrame({name: days.strftime(spelling) for name, spelling in columns.items()})
+    assert read_flows(table.assign(**{"A->B": 7})).time.equals(days)
+
+
 def test_dates_in_either_order_are_refused(one_edge):
     table = one_edge(["01/02/2024 08:00", "01/02/2024 09:00"])
     with pytest.raises(InputError, match=r"row 1.*'01/02/2024 08:00'.*--date-order dmy or mdy"):

@@ -14,7 +14,7 @@ from ..tables import names
 from ..tables.codes import encode, encode_pairs, first_row
 from ..tables.table import Table
 from .clock import clock_unit, in_seconds, time_of_day
-from .stamps import Stamps, not_a_time, parse_stamps, runs_to_24
+from .stamps import Stamps, full_year, not_a_time, parse_stamps, runs_to_24
 
 _DURATIONS = "travel journey duration delay elapsed updated peak"
 
@@ -172,7 +172,7 @@ def _spell_date(parts: tuple[str, ...], header: list[str]) -> str:
         parts = tuple(parts[found[0]] for found in places)
     elif len(parts[0]) != 4:
         return "/".join(parts)
-    year, month, day = "20" * (len(parts[0]) == 2) + parts[0], *parts[1:]
+    year, month, day = full_year(parts[0]), *parts[1:]
     return f"{year}-{month:0>2}-{day:0>2}" if month.isdigit() else f"{day} {month} {year}"
 
 

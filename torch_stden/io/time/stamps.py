@@ -88,6 +88,11 @@ def parse_stamps(texts: list[str], options: ReadOptions, where: Where, name: str
     return Stamps(wall, offset, mark=mark, settled={"date_order": order})
 
 
+def full_year(year: str) -> str:
+    """Two digits are a year from 1969 to 2068, as in ``strptime``."""
+    return year if len(year) != 2 else ("19" if year >= "69" else "20") + year
+
+
 def runs_to_24(wall: np.ndarray, is_24: np.ndarray, is_hours: bool) -> bool:
     """Whether the days run from 01:00 to 24:00, so that each stamp closes its period."""
     clock = np.where(is_24, DAY, wall % DAY)
@@ -148,10 +153,10 @@ def _year_first(text: pd.Series, order: str | None, where: Where) -> tuple[pd.Se
         return text, None
     a, b, c = (parts[i].str.zfill(2) for i in (0, 2, 3))
     short = c.str.len() == 2
-    year = c.mask(short, "20" + c)
+    year = c.map(full_year)
     readings = {"dmy": year + "-" + b + "-" + a, "mdy": year + "-" + a + "-" + b}
     if short.all():
-        readings["ymd"] = "20" + a + "-" + b + "-" + c
+        readings["ymd"] = a.map(full_year) + "-" + b + "-" + c
     days = {o: pd.to_datetime(r, format="%Y-%m-%d", errors="coerce") for o, r in readings.items()}
     if order not in readings:
         fewest = min(day.isna().sum() for day in days.values())
