@@ -16,7 +16,6 @@ _ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(
     torch.ops.mkldnn, "_linear_pointwise"
 )
 _ONEDNN_MIN_PRODUCTS = 3 * 2**20
-_LANE_VALUES = 2**19
 _VECTOR = 16  # floats in a register
 _SHAPES_VARY = ContextVar("shapes_vary", default=False)
 
@@ -61,13 +60,9 @@ def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """``F.linear`` on :func:`product`, in both passes."""
-    if _use_onednn(x, weight.size(0)) and weight.dtype == x.dtype:
-        return (_Linear.apply if torch.is_grad_enabled() else product)(x, weight, bias)
-    if _ONEDNN or is_traced() or not x.is_cpu or x.numel() < _LANE_VALUES:
+    if not _use_onednn(x, weight.size(0)) or weight.dtype != x.dtype:
         return F.linear(x, weight, bias)
-    # Threads then share the weight's gradient by rows, which is twice as fast as MKL's way.
-    rows = in_lanes(x.flatten(0, -2), x.shape[:-1].numel()).squeeze(0)
-    return lane_product(rows, weight.T, bias).view(*x.shape[:-1], -1)
+    return _Linear.apply(x, weight, bias) if torch.is_grad_enabled() else product(x, weight, bias)
 
 
 def weight_gradient(x: Tensor, grad: Tensor) -> Tensor:
