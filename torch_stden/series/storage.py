@@ -43,7 +43,7 @@ def column_blocks(series: np.ndarray) -> Iterator[slice]:
 
 def take_rows(table: np.ndarray, rows: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
     """Copies ``table[rows]``, with NaN for the rows that it does not have."""
-    inside = np.minimum(np.maximum(rows, 0), len(table) - 1)
+    inside = rows.clip(0, len(table) - 1)
     if columns is None:
         values = np.asarray(table[inside])
     else:  # row by row is several times faster than indexing rows and columns at once

@@ -129,7 +129,8 @@ def _unwind(
 ) -> None:
     """Uses up a block's ``tape``, fills ``grad_x``, and adds to each lane's weight gradients."""
     size, grad = len(new_weight), torch.empty_like(tape[0].new).copy_(grad_last).mul_(2)
-    to_state, kept = weight[:, :size].T.contiguous().expand(len(grad), -1, -1), grad.clone()
+    to_state = weight[:, :size].T.contiguous().expand(len(grad), -1, -1)
+    kept = torch.empty_like(grad)
     for step, frame in reversed(list(enumerate(tape))):
         torch.mul(grad, frame.update, out=kept)
         grad_new = grad.sub_(kept)

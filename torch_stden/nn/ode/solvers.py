@@ -1,7 +1,6 @@
 """Runs torchdiffeq within a limit, and turns its failures into ``SolverError``."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -70,9 +69,10 @@ class Integration:
             space = SlopeSpace(self, _check_step, **tolerance)
             knots = space.solve(x, grid, self.method, first_step)
         else:
-            options: dict[str, Any] = {"method": self.method, **tolerance}
-            options |= {"options": {"first_step": first_step}, "adjoint_options": {}}
-            knots = odeint_adjoint(self, x, t, adjoint_params=adjoint_for, **options)
+            options = {"options": {"first_step": first_step}, "adjoint_options": {}, **tolerance}
+            knots = odeint_adjoint(
+                self, x, t, method=self.method, adjoint_params=adjoint_for, **options
+            )
             if knots.requires_grad:  # each backward solve has the whole limit
                 knots.register_hook(lambda _: setattr(self, "nfe", 0))
         if may_read(knots) and not knots[-1].detach().sum(dtype=dtype).isfinite():
