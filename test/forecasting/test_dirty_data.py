@@ -7,8 +7,11 @@ import torch
 
 from torch_stden import Forecaster
 from torch_stden.data import FlowDataset
+from torch_stden.errors import InputError
 
-pytestmark = pytest.mark.filterwarnings("ignore:(Counters at fault|The flows reach|Much of)")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:(Counters at|Recent readings|The flows reach|Much of)"
+)
 RING = torch.stack([torch.arange(12), torch.arange(12).roll(1)])
 
 
@@ -65,6 +68,47 @@ def test_a_wild_reading_in_training_costs_nothing_and_one_in_the_test_part_is_sc
     clean = forecaster.metrics["test"]["mae"]
     assert spoilt.metrics["test"]["mae"] < 1.02 * clean
     assert forecaster.evaluate(edited(data, (-1, 0), 999999))["test"]["mae"] > clean + 1
+
+
+@pytest.mark.parametrize("fault", ["stuck", "outage", "spike", "blackout"])
+def test_a_broken_counter_is_named_and_hardly_moves_its_forecast(case, fault):
+    data, forecaster, day = case
+    now = len(data.flow) - 3 * day + day * 5 // 8
+    hours = slice(now + 1 - day // 4, now + 1)
+    where, value = {
+        "stuck": ((hours, 11), data.flow[hours.start, 11] + 300),
+        "outage": ((slice(hours.start, now - 1), 11), 0),
+        "spike": ((now, 11), 4 * data.flow[now, 11]),
+        "blackout": (hours, 0),
+    }[fault]
+    with pytest.warns(UserWarning, match="look like a fault of the counter"):
+        broken = forecaster.predict(edited(data, where, value), data.time[now])
+    clean = forecaster.predict(data, data.time[now])
+    road = clean.edge == "11->10"
+    assert (broken.forecast - clean.forecast)[road].abs().sum() < 0.1 * clean.forecast[road].sum()
+
+
+def test_the_interval_of_a_counter_at_zero_allows_for_its_return(case):
+    data, forecaster, day = case
+    now = len(data.flow) - 3 * day + day // 2
+    table = forecaster.predict(edited(data, (slice(now - day, now + 1), 11), 0), data.time[now])
+    table = table[table.edge == "11->10"]
+    assert table.forecast.sum() < 0.1 * table.actual.sum()
+    assert covered(table).mean() >= 0.9
+
+
+def test_days_of_zeros_in_training_and_validation_cost_little():
+    data = counts(56)
+    days = np.r_[20 * 24 : 23 * 24, 41 * 24 : 42 * 24]
+    clean, dark = (fit(flows).backtest(every=5) for flows in (data, edited(data, days, 0)))
+    for measure in (lambda t: (t.forecast - t.actual).abs(), lambda t: t.q95 - t.q05):
+        assert measure(dark).sum() < 1.1 * measure(clean).sum()
+
+
+def test_a_validation_part_of_zeros_is_refused():
+    data = counts(21)
+    with pytest.raises(InputError, match="only missing or faulty readings"):
+        fit(edited(data, slice(data.train_steps - 24, None), 0))
 
 
 @pytest.mark.parametrize("days_back", [2, 3, 7])

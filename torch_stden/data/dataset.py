@@ -176,8 +176,10 @@ class FlowDataset(Dataset):
 
     @cached_property
     def profile(self) -> Profile:
-        given = self._given["profile"]
-        return given or Profile.fit(self.guarded[: self.train_steps], self.calendar)
+        if self._given["profile"] is not None:
+            return self._given["profile"]
+        training = self.guarded[: self.train_steps], self.calendar
+        return Profile.fit(*training).with_habits(*training)
 
     @cached_property
     def baseline(self) -> Baseline:

@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 
 from ..data import FlowDataset
+from ..features.episodes import Readings, Runs, shortest_fault, step_seconds
 from ..features.profile import Profile, table_rows
 from ..io.messages import listing
-from .episodes import Readings, Runs, shortest_fault
 
 FAULTS = "silent", "stuck", "zero", "wild"
 KINDS = *FAULTS, "high", "low"
-_ASSUMED_STEP = 300  # seconds, for data without timestamps
 _BLOCK_VALUES = 2**19  # fits the processor's cache
 
 Clock = Callable[[np.ndarray], Any]
@@ -48,7 +47,7 @@ def find_episodes(
 
 def current_faults(feed: FlowDataset, step: int, known: FlowDataset | None = None) -> str | None:
     """One line on the counters that are at fault at ``step``, if any. It reads no later step."""
-    hour = shortest_fault(_step_seconds(feed))
+    hour = shortest_fault(step_seconds(feed.calendar))
     recent = np.asarray(feed.flow[max(step + 1 - max(hour, 2), 0) : step + 1])
     newest = recent[-hour:]
     suspect = np.fmin.reduce(recent) == np.fmax.reduce(recent)
@@ -110,7 +109,7 @@ def _readings(
     wild = np.isnan(values) & ~np.isnan(data.flow[:steps, columns])
     by_series = (np.ascontiguousarray(part.reshape(steps, -1).T) for part in (values, usual, wild))
     values, usual, wild = by_series
-    return Readings(values, usual, wild, _step_seconds(data))
+    return Readings(values, usual, wild, step_seconds(data.calendar))
 
 
 def _rows(feed: FlowDataset, columns: np.ndarray, found: dict[str, Runs]) -> Iterator[np.ndarray]:
@@ -118,10 +117,6 @@ def _rows(feed: FlowDataset, columns: np.ndarray, found: dict[str, Runs]) -> Ite
         column, channel = np.divmod(runs.series, len(feed.channels))
         code = np.full_like(column, KINDS.index(kind))
         yield np.stack([columns[column], channel, code, runs.start, runs.stop - 1])
-
-
-def _step_seconds(data: FlowDataset) -> int:
-    return _ASSUMED_STEP if data.calendar is None else data.calendar.step_seconds
 
 
 def _count(number: int, noun: str) -> str:

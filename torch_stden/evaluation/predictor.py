@@ -20,7 +20,7 @@ from ..series.calendar import DAY
 from ..series.storage import column_blocks
 from .batching import DeviceMover, inference_batch, spread_out
 from .calibration import DEFAULT_LEVEL, Calibration, Outlook, Sample
-from .drift import unfinished_change
+from .drift import flow_if_restored, unfinished_change
 from .hedge import best_share, confidence, has_few_days, hedged
 
 _CALIBRATION_VALUES = 2**20
@@ -107,6 +107,9 @@ class Predictor:
             )
             unknown = periods.unsqueeze(1) @ unknown.float() > 0
         lower, upper = (median - below).maximum(self.floor), median + above
+        if is_adaptive(self.model):
+            restored = flow_if_restored(batch)
+            upper = upper.fmax(restored if periods is None else periods.unsqueeze(1) @ restored)
         if unknown.any():
             # Such a series may be like any of the others, or beyond them if they are few.
             least, most = lower.amin(1, keepdim=True), upper.amax(1, keepdim=True)
@@ -156,11 +159,11 @@ class Predictor:
         windows: Sequence[int] | np.ndarray,
         batch_size: int | None = None,
     ) -> Iterator[StaticBatch]:
-        """Yields the windows with their targets as given, wild or not."""
+        """Yields the windows with their targets as given, faulty or not."""
         self.model.eval()
         loader = WindowLoader(dataset, windows, batch_size or inference_batch(dataset))
         for batch in tqdm(loader, "Forecasting", leave=False, disable=None, delay=2):
-            if len(dataset.wild.step):
+            if (batch.window < dataset.windows("val").stop).any():
                 steps = batch.window[:, None] + dataset.history + torch.arange(dataset.horizon)
                 given = dataset.gather(steps)[..., : len(dataset.targets)]
                 batch.edge_target = given.transpose(1, 2)
@@ -192,10 +195,12 @@ class Predictor:
         self.calibration = Calibration.fit(*samples, self.floor, span, days)
 
     def _sample(self, dataset: FlowDataset, part: str) -> Sample:
-        found = [
-            (*self.outlook(batch), batch.edge_target.masked_fill(without_history(batch), torch.nan))
-            for batch in _sampled(dataset, part)
-        ]
+        # A counter that comes to life after training would widen the intervals of all others.
+        targets = [dataset.channels.index(name) for name in dataset.targets]
+        was_idle, found = dataset.guard.high[:, None, targets].isnan(), []
+        for batch in _sampled(dataset, part):
+            unknown = without_history(batch) | (was_idle & ~was_idle.all(0))
+            found.append((*self.outlook(batch), batch.edge_target.masked_fill(unknown, torch.nan)))
         *outlook, target = map(torch.cat, zip(*found, strict=True))
         return Outlook(*outlook), target
 

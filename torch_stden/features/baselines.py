@@ -10,6 +10,7 @@ import torch
 from ..series.calendar import DAY, Calendar
 from ..series.storage import MOST_VALUES_IN_MEMORY, take_rows
 from .declared import CONTEXTS
+from .glitches import is_stuck, never_idles
 from .past_days import Summary, outages, step_noise, sum_up
 from .profile import Profile, smoothed, smoothing_kernel, table_rows
 
@@ -42,6 +43,10 @@ class Baseline(ABC):
         """At ``steps``: the usual flow, its spread, whether it is another kind of day's, and then
         each context."""
 
+    @abstractmethod
+    def forget(self, contexts: list[np.ndarray], faulty: np.ndarray, horizon: int) -> None:
+        """Blanks the ``contexts`` where they repeat the latest readings that are ``faulty``."""
+
     def seasonal(self, steps: np.ndarray, columns: Columns) -> np.ndarray:
         return take_rows(self.profile.smooth.numpy(), table_rows(steps, self.calendar), columns)
 
@@ -51,6 +56,10 @@ class Baseline(ABC):
         else:
             scale = self.profile.scale.numpy()
         return scale if columns is None else scale[columns]
+
+    def habits(self, columns: Columns) -> np.ndarray | None:
+        habits = None if self.profile.habits is None else self.profile.habits.numpy()
+        return habits if habits is None or columns is None else habits[:, columns]
 
 
 class FixedBaseline(Baseline):
@@ -81,6 +90,10 @@ class FixedBaseline(Baseline):
         if contexts:  # two weeks before stands in for gaps in the week before
             np.copyto(contexts[1], contexts.pop(), where=np.isnan(contexts[1]))
         return [usual, np.ones_like(usual) * self.scale(columns), np.zeros_like(usual), *contexts]
+
+    def forget(self, contexts: list[np.ndarray], faulty: np.ndarray, horizon: int) -> None:
+        for context, lag in zip(contexts, self.lags, strict=False):
+            _blank(context[:, -horizon:], faulty, np.arange(horizon) - lag)
 
 
 class RecentBaseline(Baseline):
@@ -124,6 +137,7 @@ class RecentBaseline(Baseline):
         needed = reach + days_ahead * self._day + len(series) + horizon
         room = MOST_VALUES_IN_MEMORY // (days_ahead * _ROWS * math.prod(series.shape[1:]))
         self._slots, self._holds_all = max(min(needed, room), 1), needed <= room
+        self._level = profile.smooth[:: max(self._day // 24, 1)].abs().mean(0).numpy()
         self._tables: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
     def usual(self, steps: np.ndarray, columns: Columns) -> np.ndarray:
@@ -142,6 +156,11 @@ class RecentBaseline(Baseline):
         if len(parts) == 1:
             return parts[0]
         return [np.concatenate(rows, 1) for rows in zip(*parts, strict=True)]
+
+    def forget(self, contexts: list[np.ndarray], faulty: np.ndarray, horizon: int) -> None:
+        for name in ("day before", "any day", "yesterday"):  # the others outvote a bad day
+            ahead = contexts[list(CONTEXTS).index(name)][:, -horizon:]
+            _blank(ahead, faulty, np.arange(horizon) % self._day - self._day)
 
     def _days_ahead(self, lead: np.ndarray) -> np.ndarray:
         return np.maximum(-(-(lead + len(self._kernel) // 2) // self._day), 1)
@@ -227,7 +246,13 @@ class RecentBaseline(Baseline):
         # The change of the slope leaves out most of the daily wave.
         noise = step_noise(now[1:] - 2 * before[1:] + earlier[1:]) / 1.5
         dark = self._in_long_zeros(every, now == 0, steps - ahead * self._day, columns)
-        np.copyto(now, np.nan, where=outages(now, flat, dark))
+        faulty = outages(now, flat, dark)
+        if (habits := self.habits(columns)) is not None:
+            at = np.nonzero(flat & (now != 0))
+            faulty[at] |= is_stuck(now[at], habits[:, *at[2:]])
+            level = self._level if columns is None else self._level[columns]
+            faulty |= dark & never_idles(level * self._day, habits)
+        np.copyto(now, np.nan, where=faulty)
         scale, profile = self.scale(columns), self.seasonal(steps, columns)
         profile[(steps < self._train_steps) & (self._train_steps > 0)] = np.nan
         np.copyto(profile, np.nan, where=np.isnan(scale))
@@ -257,3 +282,10 @@ class RecentBaseline(Baseline):
             before &= take_rows(self.series, steps - offset, columns) == 0
             after &= take_rows(self.series, steps + offset, columns) == 0
         return before | after
+
+
+def _blank(context: np.ndarray, faulty: np.ndarray, sources: np.ndarray) -> None:
+    """``sources`` says which step of ``faulty``, counted from its end, each step repeats."""
+    steps = np.flatnonzero(sources >= -faulty.shape[1])
+    window, step, *series = np.nonzero(faulty[:, sources[steps]])
+    context[window, steps[step], *series] = np.nan

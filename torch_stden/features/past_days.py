@@ -12,6 +12,7 @@ from ..ops.order import nanmedian
 _HALF_LIFE, _WEEKDAY_HALF_LIFE, _SHORT_HALF_LIFE = 10, 28, 3  # in days
 _JUDGES = 15  # the latest days, whose median says which days are outliers
 _LATEST = 5
+_LONG_OUTAGE = 7  # in days
 _ENOUGH_DAYS = 6  # with fewer, the training profile has a say
 
 
@@ -42,7 +43,7 @@ def outages(readings: np.ndarray, flat: np.ndarray, dark: np.ndarray) -> np.ndar
         readings: The readings at each step's time of day.
         flat: Those that repeat the two before. It is a habit if a second day shows it.
         dark: Those in half a day of zeros. It is a habit if a quarter of the days are flat, and
-            two of the latest five.
+            two of the latest five, unless those are the end of a week or more.
     """
 
     def count(found: np.ndarray) -> np.ndarray:
@@ -50,7 +51,11 @@ def outages(readings: np.ndarray, flat: np.ndarray, dark: np.ndarray) -> np.ndar
 
     days = count(readings == readings)
     idle = flat | dark
-    has_recovered = count((~idle & (readings == readings))[: 1 + _LATEST]) >= _LATEST - 1
+    active = ~idle & (readings == readings)
+    has_recovered = count(active[: 1 + _LATEST]) >= _LATEST - 1
+    for since in range(1, _LATEST - 1):
+        was_long = count(dark[since : since + 1 + _LONG_OUTAGE]) == _LONG_OUTAGE
+        has_recovered |= was_long & active[1 : 1 + since].all(0)
     dark = dark & (has_recovered | (count(idle) <= np.maximum(days // 4, 2)))
     return (dark | (flat & (count(flat & ~dark) <= 1))) & (days > 1)
 

@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ from ..ops.missing import nanmean
 from ..ops.order import nanmedian
 from ..series.calendar import DAY, Calendar
 from ..series.storage import column_blocks, take_rows
+from .episodes import step_seconds
+from .glitches import fit_habits
 from .past_days import step_noise
 
 _SMOOTHING_SECONDS = 600
@@ -33,12 +35,14 @@ class Profile:
             middle of the other columns' levels. Without it, all columns count as alike.
         inertia: For how many hours the latest reading says more than a day of the other kind,
             ``[channels]``. Without it, the least of ``INERTIA_HOURS`` serves.
+        habits: What :func:`.glitches` allows each series. Without it, no reading is a glitch.
     """
 
     median: Tensor
     smooth: Tensor
     scale: Tensor | None = None
     inertia: Tensor | None = None
+    habits: Tensor | None = None
 
     @classmethod
     def fit(cls, series: np.ndarray, calendar: Calendar | None) -> Profile:
@@ -57,6 +61,14 @@ class Profile:
         inertia = None if calendar is None else _inertia(series, calendar)
         return cls(filled, smooth, torch.from_numpy(scale), inertia)
 
+    def with_habits(self, series: np.ndarray, calendar: Calendar | None) -> Profile:
+        rows, step = table_rows(np.arange(len(series)), calendar), step_seconds(calendar)
+        habits = [
+            fit_habits(np.asarray(series[:, block]), self.smooth.numpy()[rows, block], step)
+            for block in column_blocks(series)
+        ]
+        return replace(self, habits=torch.from_numpy(np.concatenate(habits, 1)))
+
     def select(self, columns: Tensor) -> Profile:
         """The profile of ``columns``, in which -1 stands for a column without readings."""
         assert self.scale is not None
@@ -64,7 +76,8 @@ class Profile:
         new = (columns < 0)[:, None]
         median, smooth = (level.where(new, t[:, columns]) for t in (self.median, self.smooth))
         scale = self.scale[columns].masked_fill(new, torch.nan)
-        return Profile(median, smooth, scale, self.inertia)
+        habits = None if self.habits is None else self.habits[:, columns].where(~new, torch.nan)
+        return Profile(median, smooth, scale, self.inertia, habits)
 
     def state_dict(self) -> dict[str, Any]:
         return dict(vars(self))

@@ -10,7 +10,9 @@ from ..ops.missing import nanmean
 from ..series.calendar import DAY, Calendar
 from ..series.covariates import Covariates
 from ..series.storage import take_rows
-from .baselines import Baseline
+from .baselines import Baseline, Columns
+from .episodes import step_seconds
+from .glitches import glitches
 from .profile import INERTIA_HOURS
 
 _LEVEL_HOURS = 0.2
@@ -53,28 +55,33 @@ class WindowCutter:
     def __call__(
         self, windows: np.ndarray, columns: np.ndarray | None, guard_targets: np.ndarray
     ) -> dict[str, Tensor]:
-        """Cuts ``windows``; those in the mask ``guard_targets`` lose their wild targets too.
+        """Cuts ``windows``; those in the mask ``guard_targets`` lose their faulty targets too.
 
         The series are ``[windows, columns, ...]``, but stored with the columns innermost.
         """
         baseline, history = self.baseline, self.history
         last, lead = windows[:, None] + history - 1, np.arange(1 - history, self.horizon + 1)
         steps, recent = last + lead, last + np.arange(1 - self.trend, 1)
-        flow = self._tensor(take_rows(baseline.series, recent, columns))
-        before = self._tensor(baseline.usual(recent, columns))
+        latest = take_rows(baseline.series, recent, columns), baseline.usual(recent, columns)
         tables = baseline.window(steps, lead, columns)
+        baseline.forget(tables[3:], self._screen(*latest, columns, as_inputs=True), self.horizon)
+        flow, before = map(self._tensor, latest)
         (usual, spread, borrowed), contexts = map(self._tensor, tables[:3]), tables[3:]
         if usual.sum().isnan() or before.sum().isnan():
             usual, before = self._without_past(usual, before, flow, last, columns)
         if borrowed.any():
             usual, before = self._of_unseen_day(usual, before, flow, borrowed)
         deviation = flow - before
-        sizes = [nanmean(deviation.abs(), 1), before.abs().mean(1)]
+        # A silent series is no calmer than past days were.
+        unrest = nanmean(deviation.abs(), 1)
+        unrest = unrest.where(unrest == unrest, spread[:, :history].mean(1))
+        sizes = [unrest, before.abs().mean(1)]
         scale = self._tensor(baseline.scale(columns)).expand_as(sizes[0])
         target = take_rows(self.flow, steps[:, history:], columns)
-        if baseline.series is not self.flow:
-            ahead = steps[guard_targets, history:]
-            target[guard_targets] = take_rows(baseline.series, ahead, columns)
+        if guard_targets.any():
+            sound = take_rows(baseline.series, steps[guard_targets], columns)
+            self._screen(sound, tables[0][guard_targets], columns, as_inputs=False)
+            target[guard_targets] = sound[:, history:]
         series = {
             "edge_flow": flow[:, -history:],
             "edge_target": self._tensor(target)[..., : self.targets],
@@ -93,6 +100,17 @@ class WindowCutter:
         if self.covariates is not None and self.covariates.size:
             series["covariate"] = torch.from_numpy(self.covariates.at(steps))
         return series
+
+    def _screen(
+        self, flow: np.ndarray, usual: np.ndarray, columns: Columns, *, as_inputs: bool
+    ) -> np.ndarray:
+        """Blanks the glitches in ``flow``, and returns where they were."""
+        habits, step = self.baseline.habits(columns), step_seconds(self.baseline.calendar)
+        if habits is None:
+            return np.zeros(flow.shape, bool)
+        found = glitches(flow, usual, habits, step, as_inputs=as_inputs)
+        flow[found] = np.nan
+        return found
 
     def _without_past(
         self, usual: Tensor, before: Tensor, flow: Tensor, last: np.ndarray, columns: Any

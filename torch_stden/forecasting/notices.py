@@ -8,6 +8,7 @@ from ..errors import InputError, option
 from ..evaluation.health import current_faults
 from ..evaluation.predictor import without_history
 from ..io.messages import listing, notice
+from ..series.storage import take_rows
 from .training_data import Clock, TrainingData
 
 _MUCH_MISSING = 0.25
@@ -53,6 +54,12 @@ def check_origin(run: TrainingData, data: FlowDataset, window: int, clock: Clock
             f"and {latest:.0%} of the last one. The forecast leans on the usual flows."
         )
     name_wild_readings(data, range(window - data.lookback, step + 1), clock)
+    read = ~np.isnan(take_rows(data.guarded, window + np.arange(data.history)))
+    if len(faulty := np.flatnonzero(read.sum((0, 2)) > (1 - missing).sum((1, 2)).numpy())):
+        notice(
+            "Recent readings that look like a fault of the counter count as missing: "
+            f"{listing([data.ids[i] for i in faulty])}."
+        )
     if len(new := np.flatnonzero(without_history(batch)[0].flatten(1).any(1))):
         notice(
             f"No history of their own: {listing([data.ids[i] for i in new])}. Their intervals span "

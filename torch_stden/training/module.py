@@ -17,6 +17,7 @@ from torch.nn.parameter import is_lazy
 from tqdm import tqdm
 
 from ..data import FlowDataset, StaticBatch
+from ..errors import InputError, option
 from ..evaluation.batching import inference_batch, spread_out
 from ..evaluation.predictor import Predictor
 from ..io import atomic_path
@@ -199,6 +200,11 @@ class ForecastModule(LightningModule):
         """The MAE of the validation steps so far. The weights are kept if it is the least yet."""
         total, count = self.trainer.strategy.reduce(self._errors, reduce_op="sum").cpu()
         self._errors = torch.zeros_like(self._errors)
+        if not count.all():
+            raise InputError(
+                "The validation part has only missing or faulty readings, such as zeros on all "
+                f"counters. Change {option('split')}."
+            )
         # Each target counts alike, in the units of the first.
         scale = self.predictor.scaler.std[: len(self.dataset.targets)]
         mae = (total / count * scale[0] / scale).mean().item()

@@ -4,15 +4,17 @@ A stretch must be both implausible for a count and rare for its own series, so t
 at night or a line that often carries nothing raises no alarm.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
 
 from ..ops.order import nanquantile
-from ..series.calendar import DAY
+from ..series.calendar import DAY, Calendar
 
 _HOUR = 3600
+_ASSUMED_STEP = 300  # seconds, for data without timestamps
 _SURPRISE = 14  # minus the logarithm of a run's chance in Poisson counts: about one in a million
 _HABIT_DAYS, _FEWEST_HABITUAL = 10, 4  # what a series does this often is its habit
 _UNUSUAL_RATIO, _UNUSUAL_SPREADS = 1.5, 5
@@ -29,6 +31,10 @@ class Runs(NamedTuple):
     def of(cls, mask: np.ndarray) -> Runs:
         series, step = np.nonzero(np.diff(mask, prepend=False, append=False))
         return cls(series[::2], step[::2], step[1::2])
+
+    @property
+    def length(self) -> np.ndarray:
+        return self.stop - self.start
 
     def where(self, kept: np.ndarray) -> Runs:
         return Runs(*(part[kept] for part in self))
@@ -60,7 +66,7 @@ class Readings:
         self.hour, self.present = shortest_fault(step), ~np.isnan(values)
         gaps = Runs.of(~self.present & ~wild)
         # One lost reading is no outage, unless it stands for a day.
-        self.silent = gaps.where(gaps.stop - gaps.start >= max(self.hour, 2 * (step < DAY)))
+        self.silent = gaps.where(gaps.length >= max(self.hour, 2 * (step < DAY)))
         # A short gap does not end a run of equal readings.
         kept = self.present | wild | self.silent.mask(values.shape)
         latest = np.maximum.accumulate(kept * np.arange(values.shape[1], dtype=np.int32), 1)
@@ -76,12 +82,21 @@ class Readings:
             "silent": self.silent.where(has_counter[self.silent.series]),
             "wild": Runs.of(self.wild),
         }
-        for kind, measure in (("zero", Readings._zeros), ("stuck", Readings._repeats)):
-            runs, surprise = measure(self, unit)
-            habit = past._habit(*((runs, surprise) if past is self else measure(past, unit)))
-            rare = surprise >= np.maximum(_SURPRISE, 2 * habit[runs.series])
-            found[kind] = runs.where(rare & (runs.stop - runs.start >= self.hour))
-        return found
+        frozen = self.frozen(unit, past.limits(unit))
+        return found | {kind: runs.where(runs.length >= self.hour) for kind, runs in frozen.items()}
+
+    def limits(self, unit: np.ndarray) -> list[np.ndarray]:
+        """How surprising a run of zeros, and one of repeats, must be to be a fault."""
+        habits = self._habit(*self._zeros(unit)), self._habit(*self._repeats(unit))
+        return [np.maximum(_SURPRISE, 2 * habit) for habit in habits]
+
+    def frozen(self, unit: np.ndarray, limits: Sequence[np.ndarray]) -> dict[str, Runs]:
+        """The runs of zeros and of repeats whose surprise reaches their ``limits``."""
+        found = {"zero": self._zeros(unit), "stuck": self._repeats(unit)}
+        return {
+            kind: runs.where(surprise >= limit[runs.series])
+            for (kind, (runs, surprise)), limit in zip(found.items(), limits, strict=True)
+        }
 
     def unusual(self, past: Readings, faults: dict[str, Runs]) -> dict[str, Runs]:
         """Hours far from the usual flow, by the measure of the series' own hours in ``past``."""
@@ -102,7 +117,7 @@ class Readings:
         found, reach = {}, 2 * self.hour + 1
         for kind, mask in (("high", far & (flow > usual)), ("low", far & (flow < usual))):
             runs = Runs.of(minimum_filter1d(maximum_filter1d(mask, reach), reach))  # joins lulls
-            found[kind] = runs.where(runs.stop - runs.start >= self.hour)
+            found[kind] = runs.where(runs.length >= self.hour)
         return found
 
     def _zeros(self, unit: np.ndarray) -> tuple[Runs, np.ndarray]:
@@ -111,7 +126,7 @@ class Readings:
         missed = runs.sum(np.abs(self.usual) * self.present) / unit[runs.series]
         # A long outage can make zero the usual flow, so a whole day of it is never taken as usual.
         mean = np.nansum(np.abs(self.values), 1) / self.present.sum(1).clip(1) / unit
-        length = runs.stop - runs.start
+        length = runs.length
         by_mean = np.where(mean > 0, mean, _SURPRISE)[runs.series] * length
         return runs, np.maximum(missed, by_mean * (length * self.step >= DAY))
 
@@ -119,8 +134,7 @@ class Readings:
         """Runs of one value other than zero, and how unlikely each is for a count of that size."""
         runs = Runs.of((self.change == 0) & (self.held != 0))
         count = np.abs(self.held[runs.series, runs.start]) / unit[runs.series]
-        surprise = runs.sum(self.present) * np.log(2 * np.pi * count.clip(1)) / 2
-        return runs._replace(start=runs.start - 1), surprise
+        return runs._replace(start=runs.start - 1), runs.sum(self.present) * repeat_surprise(count)
 
     def _habit(self, runs: Runs, surprise: np.ndarray) -> np.ndarray:
         """The surprise that each series reaches now and then."""
@@ -139,6 +153,15 @@ class Readings:
             for part in (self.values, self.usual)
         )
         return flow, usual
+
+
+def repeat_surprise(count: np.ndarray) -> np.ndarray:
+    """Minus the logarithm of the chance that a Poisson count of this size comes again."""
+    return np.log(2 * np.pi * count.clip(1)) / 2
+
+
+def step_seconds(calendar: Calendar | None) -> int:
+    return _ASSUMED_STEP if calendar is None else calendar.step_seconds
 
 
 def shortest_fault(step: int) -> int:

@@ -1,0 +1,118 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from torch_stden.data import FlowDataset
+
+DAY, ROADS = 24, 12
+RING = torch.stack([torch.arange(ROADS), torch.arange(ROADS).roll(1)])
+NOW = 27 * DAY + 15  # an afternoon in the test part
+
+
+@pytest.fixture
+def flow():
+    """Thirty days of simulated hourly counts, from 150 at night to 2,850 at noon."""
+    wave = 1500 - 1350 * np.cos(2 * np.pi * np.arange(30 * DAY) / DAY)
+    return np.random.default_rng(0).poisson(wave[:, None], (len(wave), ROADS)).astype(np.float32)
+
+
+def window(flow, last=NOW):
+    time = pd.date_range("2024-03-04", periods=len(flow), freq="1h")
+    return FlowDataset(flow, RING, time=time, horizon=DAY).batch([last - 11])
+
+
+def blanked(flow, last=NOW):
+    """The readings that the window lacks, as (steps before the last, road)."""
+    road, step = window(flow, last).edge_flow[0, :, :, 0].isnan().nonzero().T
+    return sorted(zip((11 - step).tolist(), road.tolist(), strict=True))
+
+
+def on_road(road, ages):
+    return [(age, road) for age in ages]
+
+
+def test_clean_counts_pass(flow):
+    assert [blanked(flow, last) for last in range(NOW - 48, NOW, 12)] == [[]] * 4
+
+
+def test_a_stuck_counter_is_blanked_from_its_first_repeated_reading(flow):
+    flow[NOW - 5 : NOW + 1, 3] = flow[NOW - 5, 3]
+    assert blanked(flow) == on_road(3, range(6))
+    assert blanked(flow, NOW - 4) == []  # one repeat is no evidence yet
+
+
+def test_zeros_stay_until_the_flow_is_back(flow):
+    flow[NOW - 7 : NOW - 2, 3] = 0
+    assert blanked(flow, NOW - 3) == []
+    assert blanked(flow) == on_road(3, range(2, 8))  # with the reading that ends them
+
+
+def test_a_trickle_does_not_end_a_closure(flow):
+    flow[NOW - 2 * DAY : NOW + 1, 3] = np.random.default_rng(0).poisson(0.5, 2 * DAY + 1)
+    assert blanked(flow) == []
+
+
+@pytest.mark.parametrize("factor", [0, 0.3, 3])
+def test_a_jump_is_blanked_unless_the_next_reading_confirms_it(flow, factor):
+    flow[NOW - 1 : NOW + 1, 3] *= factor
+    assert blanked(flow, NOW - 1) == [(0, 3)]
+    assert blanked(flow) == []
+
+
+def test_zeros_on_all_counters_are_a_failed_feed(flow):
+    flow[NOW - 2 : NOW + 1, 1:] = 0
+    assert blanked(flow) == []
+    flow[NOW - 2 : NOW + 1, 0] = np.nan
+    assert blanked(flow) == [(age, road) for age in range(3) for road in range(ROADS)]
+
+
+@pytest.mark.parametrize("value", [0, 1000])
+def test_what_a_series_does_every_day_is_no_fault(flow, value):
+    for day in range(30):
+        start = day * DAY + 2 + day % 5
+        flow[start : start + 8, 3] = value
+    assert blanked(flow) == []
+
+
+def test_a_constant_series_is_not_stuck(flow):
+    flow[:, 3] = 1000
+    assert blanked(flow) == []
+    assert (window(flow, 10 * DAY).edge_target[0, 3] == 1000).all()
+
+
+def test_yesterday_does_not_bring_a_glitch_back(flow):
+    clean = window(flow).edge_context[0, 3, :, -1, 0]
+    flow[NOW, 3] *= 3
+    context = window(flow).edge_context[0, 3, :, -1, 0]
+    assert context.isnan().tolist() == [True, False, False, False, True, True]
+    assert context.nan_to_num().abs().max() < clean.abs().max() + 100
+
+
+@pytest.mark.parametrize("value", [0, 1000])
+def test_faulty_targets_are_left_out_of_training_but_not_of_the_test_part(flow, value):
+    for last, expected in ((10 * DAY + 6, np.nan), (NOW, value)):
+        flow[last + 3 : last + 9, 3] = value
+        target = window(flow, last).edge_target[0, :, :, 0].numpy().T
+        assert np.array_equal(target[2:8, 3], np.full(6, expected), equal_nan=True)
+        assert np.isnan(target).sum() == 6 * np.isnan(expected)
+
+
+@pytest.mark.parametrize("value", [0, 1000])
+def test_a_fault_of_ten_days_leaves_the_usual_flow_as_it_was(flow, value):
+    clean = window(flow).edge_profile[0, 3]
+    flow[NOW - 10 * DAY - 3 : NOW - 3, 3] = value
+    torch.testing.assert_close(window(flow).edge_profile[0, 3], clean, rtol=0.1, atol=0)
+
+
+def test_zeros_before_a_counter_was_installed_are_forgotten_after_a_day(flow):
+    clean = window(flow).edge_profile[0, 3]
+    flow[: NOW - 2 * DAY, 3] = 0
+    torch.testing.assert_close(window(flow).edge_profile[0, 3], clean, rtol=0.2, atol=0)
+
+
+def test_a_silent_series_counts_as_restless_as_it_was(flow):
+    """The model's unit, and so its interval, would otherwise shrink when readings stop."""
+    unrest = window(flow).edge_scale[0, :, 1].mean()
+    flow[NOW - DAY : NOW + 1] = np.nan
+    assert window(flow).edge_scale[0, :, 1].mean() == pytest.approx(unrest, rel=0.2)
