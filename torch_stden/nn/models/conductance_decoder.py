@@ -51,7 +51,7 @@ class ConductanceDecoder(Module):
         knots = min(horizon, _OWN_KNOTS) if adaptive else horizon
         # Per channel: its own term, the multiples, the widths, their multiples, and the votes.
         self.rows = [knots, self.features.shapes * len(self.fading), 2 * knots]
-        self.rows += [4 * adaptive, context_dim * adaptive]
+        self.rows += [4 * adaptive, (context_dim + 1) * adaptive]
         self.sizes = [latent_dim, sum(self.rows) * output_dim]
         self.feedback = Linear(2 * latent_dim, hidden_dim)
         self.block = MLP(hidden_dim, hidden_dim, hidden_dim)
@@ -124,9 +124,10 @@ class ConductanceDecoder(Module):
         multiples = _mixed(fading, gates.unflatten(0, (-1, len(self.fading))))
         deviation = _stretched(own, horizon) + multiples.mul_(guides.shapes).sum(0)
         widths = _stretched(widths.unflatten(0, (2, -1)), horizon)
-        if guides.spread is not None:
-            # A step towards the contexts' weighted median: far and near ones pull alike.
-            pulls = (guides.shapes[1 : 1 + len(votes)] - deviation.detach()).clamp(-_NEAR, _NEAR)
+        if guides.spread is not None and guides.no_flow is not None:
+            # A step towards the weighted median of the contexts and 0: far and near pull alike.
+            anchors = torch.cat([guides.shapes[1 : len(votes)], guides.no_flow.unsqueeze(0)])
+            pulls = anchors.sub_(deviation.detach()).clamp(-_NEAR, _NEAR)
             deviation = deviation + (votes.unsqueeze(1) * pulls).sum(0)
             # The widths follow the time of day.
             by_spread, by_profile = width_gates.unsqueeze(1).chunk(2)
@@ -144,13 +145,10 @@ def _edges_last(x: Tensor, weight: Tensor, channels: int, bias: Tensor | None = 
 
 
 def _of_targets(guides: Guides, inputs: int, targets: int) -> Guides:
-    def cut(values: Tensor) -> Tensor:
-        return values.unflatten(-1, (-1, inputs))[..., :targets].flatten(-2)
-
     if inputs == targets:
         return guides
-    spread = None if guides.spread is None else cut(guides.spread)
-    return Guides(cut(guides.start), cut(guides.unit), cut(guides.shapes), spread)
+    given = (values.unflatten(-1, (-1, inputs)) for values in guides if values is not None)
+    return Guides(*(values[..., :targets].flatten(-2) for values in given))
 
 
 def _stretched(values: Tensor, steps: int) -> Tensor:

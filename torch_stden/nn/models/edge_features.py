@@ -27,12 +27,14 @@ class Guides(NamedTuple):
         unit: The size of a usual deviation from it, ``[1, B * E * F]``.
         shapes: The series of which a multiple is added, in that unit, ``[count, H, B * E * F]``.
         spread: How much past days differed, in that unit.
+        no_flow: The deviation at which nothing flows, in that unit.
     """
 
     start: Tensor
     unit: Tensor
     shapes: Tensor
     spread: Tensor | None = None
+    no_flow: Tensor | None = None
 
 
 class EdgeState(NamedTuple):
@@ -82,10 +84,11 @@ class EdgeFeatures:
         known, trend = known.mean(1), _read(data, "edge_trend", 1).nan_to_num()
         unit, usual = torch.full_like(trend, 1 / DEVIATION_SCALE), profile
         start = profile[history:]
-        summaries, shapes, spread = [], [start], None
+        summaries, shapes, rest = [], [start], []
         if self.adaptive:
             own = _OwnScale(data, profile, deviation, context, trend)
-            unit, usual, spread = own.unit, own.usual / own.level, own.spread[history:] / own.unit
+            unit, usual = own.unit, own.usual / own.level
+            rest = [own.spread[history:] / unit, own.usual[history:] / -unit]
             summaries, shapes = own.summaries(), own.shapes()
         parts = [deviation / unit, 1 - observed, binned(usual, self.bins)]
         parts.append(binned(context, self.bins).flatten(0, 1) / unit)
@@ -93,7 +96,7 @@ class EdgeFeatures:
         features = torch.cat([*parts, known, trend / unit, *summaries])
         features = features.unflatten(1, (windows, edges, channels)).movedim(0, 2).flatten(2)
         shapes[1:1] = (context[:, history:] / unit).unbind()
-        return features, Guides(start, unit, torch.stack(shapes), spread)
+        return features, Guides(start, unit, torch.stack(shapes), *rest)
 
     def plain_state(self, data: Data, hidden_dim: int) -> EdgeState:
         """A state that needs no weights: the latest deviations, and then the last features."""
