@@ -20,7 +20,7 @@ def fit_habits(values: np.ndarray, usual: np.ndarray, step: int) -> np.ndarray:
 
     They are learnt from ``values`` and their ``usual`` flows, ``[steps, columns, channels]``.
     """
-    past = _readings(*(part.reshape(len(part), -1).T.copy() for part in (values, usual)), step)
+    past = _readings([part.reshape(len(part), -1).T.copy() for part in (values, usual)], step)
     unit = np.nan_to_num(past.resolution, posinf=1)
     jumps = abs(np.diff(values - usual, axis=0))
     large = nanquantile(np.where(jumps > 0, jumps, np.nan), _LARGE_JUMP).flatten()
@@ -41,7 +41,7 @@ def glitches(
     if as_inputs:
         suspect |= np.fmax.reduce(abs(flow - usual), 1) > habits[3]
     if suspect.any():
-        now = _readings(*(np.moveaxis(part, 1, -1)[suspect] for part in (flow, usual)), step)
+        now = _readings([np.moveaxis(part, 1, -1)[suspect] for part in (flow, usual)], step)
         unit, *limits, jump = habits[:, *np.nonzero(suspect)[1:]]
         (zeros, stuck), shape = now.frozen(unit, limits).values(), now.values.shape
         marks = (_ended(zeros, now) if as_inputs else zeros).mask(shape) | stuck.mask(shape)
@@ -98,5 +98,6 @@ def _lone_jumps(flow: np.ndarray, usual: np.ndarray, limit: np.ndarray) -> np.nd
     return np.minimum(leap, abs(deviation)) > np.maximum(limit[:, None], _CLEAR_SHARE * abs(usual))
 
 
-def _readings(values: np.ndarray, usual: np.ndarray, step: int) -> Readings:
+def _readings(series: list[np.ndarray], step: int) -> Readings:
+    values, usual = series
     return Readings(values, usual, np.zeros(values.shape, bool), step)

@@ -28,7 +28,7 @@ class WindowCutter:
     """Makes the attributes that :mod:`.declared` lists.
 
     Args:
-        flow: The readings as given, which are the targets.
+        flow: The readings as given, which are the targets of the test part.
         baseline: It holds the guarded readings, which are the inputs.
         covariates: What is known in advance.
         history, horizon, trend: The steps that a window reads, predicts and averages.
