@@ -45,7 +45,36 @@ def test_a_stuck_counter_is_blanked_from_its_first_repeated_reading(flow):
 def test_zeros_stay_until_the_flow_is_back(flow):
     flow[NOW - 7 : NOW - 2, 3] = 0
     assert blanked(flow, NOW - 3) == []
-    assert blanked(flow) == on_road(3, range(2, 8))  # with the reading that ends them
+    assert blanked(flow) == on_road(3, range(3, 8))
+
+
+def test_a_lump_after_an_outage_is_blanked_with_it(flow):
+    flow[NOW, 3], flow[NOW - 2 : NOW, 3] = flow[NOW - 2 : NOW + 1, 3].sum(), 0
+    assert blanked(flow) == on_road(3, range(3))
+
+
+def test_a_flickering_counter_is_not_taken_for_a_closure(flow):
+    ages = [0, 1, 3, 5, 6]
+    flow[NOW - np.array(ages), 3] = 0
+    assert blanked(flow) == on_road(3, ages)
+
+
+def test_gaps_hide_neither_a_stuck_counter_nor_a_jump(flow):
+    flow[NOW - 8 : NOW + 1, 3], flow[NOW, 4] = 1000, 3 * flow[NOW, 4]
+    flow[NOW - np.array([1, 2, 5, 6]), 3:5] = np.nan
+    assert blanked(flow) == sorted(on_road(3, range(9)) + on_road(4, [0, 1, 2, 5, 6]))
+
+
+def test_an_excursion_is_blanked_once_it_is_over(flow):
+    flow[NOW - 4 : NOW - 1, 3] *= 2.5
+    assert blanked(flow, NOW - 2) == []
+    assert blanked(flow) == on_road(3, range(2, 5))
+
+
+def test_a_step_that_is_still_counting_is_blanked(flow):
+    flow[NOW - 1 : NOW + 1] *= 0.7
+    assert blanked(flow, NOW - 1) == [(0, road) for road in range(ROADS)]
+    assert blanked(flow) == []
 
 
 def test_a_trickle_does_not_end_a_closure(flow):
@@ -113,6 +142,6 @@ def test_zeros_before_a_counter_was_installed_are_forgotten_after_a_day(flow):
 
 def test_a_silent_series_counts_as_restless_as_it_was(flow):
     """The model's unit, and so its interval, would otherwise shrink when readings stop."""
-    unrest = window(flow).edge_scale[0, :, 1].mean()
+    unrest = window(flow).edge_scale[0, :, 1].mean().item()
     flow[NOW - DAY : NOW + 1] = np.nan
-    assert window(flow).edge_scale[0, :, 1].mean() == pytest.approx(unrest, rel=0.2)
+    assert window(flow).edge_scale[0, :, 1].mean().item() == pytest.approx(unrest, rel=0.2)

@@ -40,11 +40,10 @@ def test_a_counter_stuck_at_its_limit_stays_wild(counts):
     assert wild(flow, calendar, 8 * day) == [(step, 0) for step in range(5 * day, len(flow))]
 
 
-@pytest.mark.parametrize("factor", [5, 100])
-def test_a_lasting_rise_is_accepted_within_a_few_readings(counts, factor):
+def test_a_lasting_rise_is_accepted_within_a_few_readings(counts):
     flow, calendar, day = counts
     noon = 9 * day + day // 2
-    flow[noon:, 0] *= factor
+    flow[noon:, 0] *= 5
     assert {step for step, _ in wild(flow, calendar, 8 * day)} <= set(range(noon, noon + 6))
 
 
@@ -76,3 +75,17 @@ def test_order_statistics_match_numpy():
         nanquantile(values, 0.8), np.nanquantile(values, 0.8, 0, method="lower")
     )
     assert np.isnan(nanmedian(np.full((3, 1), np.nan)))
+
+
+def test_a_level_beyond_all_proportion_must_come_back_for_five_days(counts):
+    flow, calendar, day = counts
+    flow[5 * day :, 0] = np.random.default_rng(0).integers(30000, 65535, (7 * day, 1))
+    steps = [step for step, _ in wild(flow, calendar, 5 * day)]
+    assert steps == list(range(5 * day, steps[-1] + 1))
+    assert steps[-1] == pytest.approx(10 * day, abs=day / 4)
+
+
+def test_a_quiet_road_may_soon_carry_as_much_as_a_busy_one(counts):
+    flow, calendar, day = counts
+    flow[9 * day + day // 2 :, 1] *= 12
+    assert len(wild(flow, calendar, 8 * day)) <= 6

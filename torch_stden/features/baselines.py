@@ -10,7 +10,7 @@ import torch
 from ..series.calendar import DAY, Calendar
 from ..series.storage import MOST_VALUES_IN_MEMORY, take_rows
 from .declared import CONTEXTS
-from .glitches import is_stuck, never_idles
+from .glitches import cannot_be_missed, is_stuck
 from .past_days import Summary, outages, step_noise, sum_up
 from .profile import Profile, smoothed, smoothing_kernel, table_rows
 
@@ -247,13 +247,15 @@ class RecentBaseline(Baseline):
         noise = step_noise(now[1:] - 2 * before[1:] + earlier[1:]) / 1.5
         dark = self._in_long_zeros(every, now == 0, steps - ahead * self._day, columns)
         faulty = outages(now, flat, dark)
+        scale, profile = self.scale(columns), self.seasonal(steps, columns)
         if (habits := self.habits(columns)) is not None:
             at = np.nonzero(flat & (now != 0))
             faulty[at] |= is_stuck(now[at], habits[:, *at[2:]])
             level = self._level if columns is None else self._level[columns]
-            faulty |= dark & never_idles(level * self._day, habits)
+            # No number of days makes zeros usual where a few hours of them would be a fault.
+            faulty |= dark & cannot_be_missed(level * self._day / 6, habits)
+            faulty |= (now == 0) & cannot_be_missed(abs(profile), habits)
         np.copyto(now, np.nan, where=faulty)
-        scale, profile = self.scale(columns), self.seasonal(steps, columns)
         profile[(steps < self._train_steps) & (self._train_steps > 0)] = np.nan
         np.copyto(profile, np.nan, where=np.isnan(scale))
         # For a kind of day that training did not see, the profile is a copy of the other kind's.

@@ -59,18 +59,25 @@ class Readings:
         usual: The same shape.
         wild: Where the guard has rejected a reading.
         step: In seconds.
+        silence_ends_runs: Whether an hour without readings ends a run of equal ones.
     """
 
-    def __init__(self, values: np.ndarray, usual: np.ndarray, wild: np.ndarray, step: int) -> None:
+    def __init__(
+        self,
+        values: np.ndarray,
+        usual: np.ndarray,
+        wild: np.ndarray,
+        step: int,
+        silence_ends_runs: bool = True,
+    ) -> None:
         self.values, self.usual, self.wild, self.step = values, usual, wild, step
         self.hour, self.present = shortest_fault(step), ~np.isnan(values)
         gaps = Runs.of(~self.present & ~wild)
         # One lost reading is no outage, unless it stands for a day.
         self.silent = gaps.where(gaps.length >= max(self.hour, 2 * (step < DAY)))
         # A short gap does not end a run of equal readings.
-        kept = self.present | wild | self.silent.mask(values.shape)
-        latest = np.maximum.accumulate(kept * np.arange(values.shape[1], dtype=np.int32), 1)
-        self.held = np.take_along_axis(values, latest, 1)
+        kept = self.present | wild | (silence_ends_runs and self.silent.mask(values.shape))
+        self.held = held(values, kept)
         self.change = np.abs(np.diff(self.held, prepend=np.float32(np.nan)))
         self.resolution = np.where(self.change > 0, self.change, np.inf).min(1)
 
@@ -153,6 +160,12 @@ class Readings:
             for part in (self.values, self.usual)
         )
         return flow, usual
+
+
+def held(values: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """Each step that is not ``kept`` takes the value of the latest that is, or else the first."""
+    latest = np.maximum.accumulate(kept * np.arange(values.shape[1], dtype=np.int32), 1)
+    return np.take_along_axis(values, latest, 1)
 
 
 def repeat_surprise(count: np.ndarray) -> np.ndarray:

@@ -7,11 +7,12 @@ Flows are ``[windows, steps, columns, channels]``.
 import numpy as np
 
 from ..ops.order import nanquantile
-from .episodes import Readings, Runs, repeat_surprise
+from .episodes import Readings, Runs, held, repeat_surprise
 
 _LARGE_JUMP, _JUMP_MARGIN = 0.99, 2  # a quantile of a series' jumps, and a factor on it
-_FEW_REPEATS, _FEW_HOURS, _MANY_SERIES = 8, 4, 10
-_CLEAR_SHARE = 0.5  # of the usual flow
+_FEW_REPEATS, _MANY_SERIES = 8, 10
+_CLEAR_SHARE, _NEAR_SHARE = 0.5, 0.25  # of the usual flow
+_NEARLY_ALL = 0.9
 _FEW_CHANGES = 0.1  # a series that changes at fewer of its steps is constant by nature
 
 
@@ -34,11 +35,12 @@ def glitches(
 ) -> np.ndarray:
     """Marks blackouts, stuck readings and improbable zeros.
 
-    In inputs, zeros that last until now stay, since the road may be closed. Lone jumps are marked
-    there too, but not in targets, since an interval must allow for the real ones.
+    In inputs, zeros that last until now stay, since the road may be closed. Excursions and an
+    unfinished step are marked there too, but not in targets: an interval must allow for real ones.
     """
     found, suspect = _blackouts(flow, usual, habits), _may_be_frozen(flow, usual, habits)
     if as_inputs:
+        found[:, -1] |= _is_unfinished(flow[:, -2:], usual[:, -2:])
         suspect |= np.fmax.reduce(abs(flow - usual), 1) > habits[3]
     if suspect.any():
         now = _readings([np.moveaxis(part, 1, -1)[suspect] for part in (flow, usual)], step)
@@ -46,7 +48,7 @@ def glitches(
         (zeros, stuck), shape = now.frozen(unit, limits).values(), now.values.shape
         marks = (_ended(zeros, now) if as_inputs else zeros).mask(shape) | stuck.mask(shape)
         if as_inputs:
-            marks |= _lone_jumps(np.where(marks, np.nan, now.values), now.usual, jump)
+            marks |= _excursions(np.where(marks, np.nan, now.values), now.usual, jump)
         np.moveaxis(found, 1, -1)[suspect] |= marks & now.present
     return found
 
@@ -57,9 +59,10 @@ def is_stuck(readings: np.ndarray, habits: np.ndarray) -> np.ndarray:
     return _FEW_REPEATS * repeat_surprise(abs(readings) / unit) >= limit
 
 
-def never_idles(daily_flow: np.ndarray, habits: np.ndarray) -> np.ndarray:
-    """Whether a few hours of zeros would be a fault, so that no number of days makes them usual."""
-    return _FEW_HOURS / 24 * daily_flow >= habits[0] * habits[1]
+def cannot_be_missed(flow: np.ndarray, habits: np.ndarray) -> np.ndarray:
+    """Whether zeros in place of this much ``flow`` are a fault."""
+    unit, limit, _, _ = habits
+    return flow >= limit * unit
 
 
 def _blackouts(flow: np.ndarray, usual: np.ndarray, habits: np.ndarray) -> np.ndarray:
@@ -73,31 +76,52 @@ def _blackouts(flow: np.ndarray, usual: np.ndarray, habits: np.ndarray) -> np.nd
     return found
 
 
+def _is_unfinished(flow: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """Whether nearly all series fall at once in the second step, as when it is still counting."""
+    before, now = flow[:, 0] * usual[:, 1], flow[:, 1] * usual[:, 0]
+    compared = (before > 0) & (usual > 0).all(1) & (now >= 0)
+    falls = (compared & (now < _NEARLY_ALL * before)).sum(1, keepdims=True)
+    return falls >= np.maximum(_NEARLY_ALL * compared.sum(1, keepdims=True), _MANY_SERIES)
+
+
 def _may_be_frozen(flow: np.ndarray, usual: np.ndarray, habits: np.ndarray) -> np.ndarray:
     """Most series would not reach a limit even if all their zeros, or repeats, were one run."""
-    (unit, zero_limit, repeat_limit, _), zero = habits, flow == 0
-    repeats = (flow[:, 1:] == flow[:, :-1]) & ~zero[:, 1:]
-    repeats = (repeats[:, 1:] & repeats[:, :-1]).sum(1, np.int16) + 1
+    (unit, _, limit, _), zero = habits, flow == 0
+    change = abs(np.diff(flow, axis=1))
+    repeats = ~((change > 0) | zero[:, 1:])  # or gaps
+    repeats = ((repeats[:, 1:] & repeats[:, :-1]).sum(1, np.int16) + 1) * (change == 0).any(1)
     surprise = repeats * repeat_surprise(np.fmax.reduce(abs(flow), 1) / unit)
-    return (surprise >= repeat_limit) | ((abs(usual) * zero).sum(1) >= zero_limit * unit)
+    return (surprise >= limit) | cannot_be_missed((abs(usual) * zero).sum(1), habits)
 
 
 def _ended(zeros: Runs, now: Readings) -> Runs:
-    """The zeros after which the flow has come back. The others may be a closed road."""
-    since = Runs(zeros.series, zeros.stop, np.full_like(zeros.stop, now.values.shape[1]))
-    flow, usual = (since.sum(np.fmax(abs(v), 0) * now.present) for v in (now.values, now.usual))
-    # The reading that ends an outage may be a part of a step, or all that was held back.
-    return zeros._replace(stop=zeros.stop + 1).where(flow > _CLEAR_SHARE * usual)
+    """The zeros after which the flow has come back, and all if it has twice."""
+    is_over = np.zeros(len(zeros.stop), bool)
+    for steps in (1, now.values.shape[1]):
+        flow, usual = _totals_after(zeros, steps, now.values, now.usual)
+        is_over |= flow > _CLEAR_SHARE * usual
+    flickers = np.bincount(zeros.series, is_over, len(now.values)) > 1
+    return zeros.where(is_over | flickers[zeros.series])
 
 
-def _lone_jumps(flow: np.ndarray, usual: np.ndarray, limit: np.ndarray) -> np.ndarray:
-    """Readings that leap away from both the usual flow and the readings beside them."""
-    deviation, edge = flow - usual, np.full_like(flow[:, :1], np.nan)
-    padded, side = np.hstack([edge, deviation, edge]), np.sign(deviation)
-    leap = np.fmin(side * (deviation - padded[:, :-2]), side * (deviation - padded[:, 2:]))
-    return np.minimum(leap, abs(deviation)) > np.maximum(limit[:, None], _CLEAR_SHARE * abs(usual))
+def _excursions(flow: np.ndarray, usual: np.ndarray, limit: np.ndarray) -> np.ndarray:
+    """Readings far from the usual flow: a lone one, and those after which it has come back."""
+    deviation, far = flow - usual, np.maximum(limit[:, None], _CLEAR_SHARE * abs(usual))
+    latest, side = np.nan_to_num(held(deviation, deviation == deviation)), np.sign(deviation)
+    leap = np.minimum(abs(deviation), side * np.diff(latest, prepend=np.float32(0)))
+    leap[:, :-1] = np.fmin(leap[:, :-1], -side[:, :-1] * np.diff(deviation))
+    runs = Runs.of(abs(latest) > far)
+    since, expected = _totals_after(runs, flow.shape[1], flow, usual)
+    is_over = abs(since - expected) < _NEAR_SHARE * expected
+    return (leap > far) | runs.where(is_over).mask(flow.shape)
+
+
+def _totals_after(runs: Runs, steps: int, flow: np.ndarray, usual: np.ndarray) -> list[np.ndarray]:
+    """The sum of the readings in the ``steps`` after each run, and that of their usual flows."""
+    after = Runs(runs.series, runs.stop, np.minimum(runs.stop + steps, flow.shape[1]))
+    return [after.sum(np.fmax(abs(part), 0) * (flow == flow)) for part in (flow, usual)]
 
 
 def _readings(series: list[np.ndarray], step: int) -> Readings:
     values, usual = series
-    return Readings(values, usual, np.zeros(values.shape, bool), step)
+    return Readings(values, usual, np.zeros(values.shape, bool), step, silence_ends_runs=False)

@@ -14,6 +14,7 @@ from ..series.storage import column_blocks, scratch
 
 MARGIN = 4  # a wild reading is more than this many times its series' high level
 _HIGH = 0.95
+_LEAP, _LEAP_DAYS = 8, 5  # a greater rise than this must last this long
 _FEWEST_READINGS = 10
 _LASTING_READINGS, _LASTING_SECONDS = 3, 1800
 _MEMORY_STEPS, _MEMORY_SECONDS = 28, 7 * DAY
@@ -33,7 +34,8 @@ class Guard:
 
     A reading is wild if it is over four times its series' high level, or negative in a channel
     that is not signed. A level that lasts, with readings that differ from one another, becomes the
-    high level for a week, so a real change is followed and a stuck counter is not.
+    high level for a week, so a real change is followed and a stuck counter is not. A level that is
+    out of all proportion, to its series and to the network, must come back for five days first.
 
     Args:
         high: Each series' high level, ``[columns, channels]``. NaN is unknown: the highest of the
@@ -73,17 +75,24 @@ class Guard:
         step = np.inf if calendar is None else calendar.step_seconds
         lasting = max(_LASTING_READINGS, int(_LASTING_SECONDS // step))
         memory = max(_MEMORY_STEPS, int(_MEMORY_SECONDS // step))
-        found = [np.empty((3, 0), np.int64)]
+        day, found = memory // 7, [np.empty((3, 0), np.int64)]
         for block in column_blocks(series):
             values = np.asarray(series[:, block])
             least, most = np.fmin.reduce(values), np.fmax.reduce(values)
             suspect = np.fmax(most, -least) > MARGIN * np.nan_to_num(high[block], posinf=np.inf)
             for column, channel in zip(*np.nonzero(suspect | ((least < 0) & ~signed)), strict=True):
                 readings, at = values[:, column, channel], (block.start + column, channel)
-                level = np.fmax(high[at], _lasting_level(abs(readings), lasting, memory))
+                reached = _reached_level(abs(readings), lasting)
+                level = np.fmax(high[at], _remembered(reached, memory))
                 if np.isnan(high[at]):  # its first hours may be a night's
                     level[: np.argmax(level > 0) + int(DAY // step)] = np.nan
-                wild = abs(readings) > MARGIN * np.where(np.isnan(level), highest[channel], level)
+                own = np.where(np.isnan(high[at]), highest[channel], high[at])
+                daily = _trailing(maximum_filter1d, reached, day)
+                proven = _remembered(_trailing(minimum_filter1d, daily, _LEAP_DAYS * day), memory)
+                most = np.fmax(max(_LEAP * own, highest[channel]), MARGIN * proven)
+                wild = abs(readings) > np.minimum(
+                    MARGIN * np.where(np.isnan(level), own, level), most
+                )
                 steps = np.flatnonzero(wild | ((readings < 0) & ~signed[channel]))
                 found.append(np.stack(np.broadcast_arrays(steps, *at)))
         return Cells(*np.concatenate(found, 1))
@@ -117,13 +126,19 @@ def _high_level(values: np.ndarray) -> np.ndarray:
     return np.where((~np.isnan(sizes)).sum(0) < _FEWEST_READINGS, np.nan, high)
 
 
-def _lasting_level(sizes: np.ndarray, lasting: int, memory: int) -> np.ndarray:
-    """At each step, the highest level that ``lasting`` readings in a row have lately reached."""
+def _reached_level(sizes: np.ndarray, lasting: int) -> np.ndarray:
+    """At each step, the level that the last ``lasting`` different readings have all reached."""
     steps = np.flatnonzero(~np.isnan(sizes))
     steps = steps[np.diff(sizes[steps], prepend=np.nan) != 0]
     level = np.zeros_like(sizes)
-    level[steps] = minimum_filter1d(
-        sizes[steps], lasting, mode="constant", origin=(lasting - 1) // 2
-    )
-    level = maximum_filter1d(level, memory, mode="constant", origin=(memory - 1) // 2)
+    level[steps] = _trailing(minimum_filter1d, sizes[steps], lasting)
+    return level
+
+
+def _remembered(level: np.ndarray, memory: int) -> np.ndarray:
+    level = _trailing(maximum_filter1d, level, memory)
     return np.where(level > 0, level, np.nan)
+
+
+def _trailing(extreme: Any, values: np.ndarray, steps: int) -> np.ndarray:
+    return extreme(values, steps, mode="constant", origin=(steps - 1) // 2)
