@@ -14,7 +14,7 @@ from ..series.storage import column_blocks, scratch
 
 MARGIN = 4  # a wild reading is more than this many times its series' high level
 _HIGH = 0.95
-_LEAP, _LEAP_DAYS = 8, 5  # a greater rise than this must last this long
+_LEAP, _LEAP_DAYS = 8, 5  # a factor that is out of all proportion, and the days that prove it
 _FEWEST_READINGS = 10
 _LASTING_READINGS, _LASTING_SECONDS = 3, 1800
 _MEMORY_STEPS, _MEMORY_SECONDS = 28, 7 * DAY
@@ -119,7 +119,7 @@ def _high_level(values: np.ndarray) -> np.ndarray:
     change = abs(np.diff(values, axis=0, prepend=np.float32(np.nan)))
     # A stuck counter repeats itself, so repeats are left out, and so is what dwarfs the rest.
     sizes = np.where((values != 0) & (change != 0), abs(values), np.nan)
-    sizes[sizes > 20 * nanquantile(sizes, 0.75)] = np.nan
+    sizes[sizes > _LEAP * nanquantile(sizes, 0.75)] = np.nan
     resolution = np.nan_to_num(np.fmin.reduce(np.where(change > 0, change, np.nan)))
     high = nanquantile(sizes, _HIGH)
     high += 2 * np.fmin(resolution, high)  # a few more vehicles are never wild
