@@ -127,6 +127,12 @@ def test_faulty_targets_are_left_out_of_training_but_not_of_the_test_part(flow, 
         assert np.isnan(target).sum() == 6 * np.isnan(expected)
 
 
+def test_a_closure_that_the_inputs_show_stays_in_the_training_targets(flow):
+    last = 10 * DAY + 12
+    flow[last - 3 : last + 6, 3] = 0
+    assert (window(flow, last).edge_target[0, 3, :5] == 0).all()
+
+
 @pytest.mark.parametrize("value", [0, 1000])
 def test_a_fault_of_ten_days_leaves_the_usual_flow_as_it_was(flow, value):
     clean = window(flow).edge_profile[0, 3]

@@ -137,7 +137,6 @@ class RecentBaseline(Baseline):
         needed = reach + days_ahead * self._day + len(series) + horizon
         room = MOST_VALUES_IN_MEMORY // (days_ahead * _ROWS * math.prod(series.shape[1:]))
         self._slots, self._holds_all = max(min(needed, room), 1), needed <= room
-        self._level = profile.smooth[:: max(self._day // 24, 1)].abs().mean(0).numpy()
         self._tables: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
     def usual(self, steps: np.ndarray, columns: Columns) -> np.ndarray:
@@ -251,9 +250,8 @@ class RecentBaseline(Baseline):
         if (habits := self.habits(columns)) is not None:
             at = np.nonzero(flat & (now != 0))
             faulty[at] |= is_stuck(now[at], habits[:, *at[2:]])
-            level = self._level if columns is None else self._level[columns]
-            # No number of days makes zeros usual where a few hours of them would be a fault.
-            faulty |= dark & cannot_be_missed(level * self._day / 6, habits)
+            # However many days they last, zeros stay a fault in a series that does not idle.
+            faulty |= dark & cannot_be_missed(np.inf, habits)
             faulty |= (now == 0) & cannot_be_missed(abs(profile), habits)
         np.copyto(now, np.nan, where=faulty)
         profile[(steps < self._train_steps) & (self._train_steps > 0)] = np.nan

@@ -13,6 +13,7 @@ _LARGE_JUMP, _JUMP_MARGIN = 0.99, 2  # a quantile of a series' jumps, and a fact
 _FEW_REPEATS, _MANY_SERIES = 8, 10
 _CLEAR_SHARE, _NEAR_SHARE = 0.5, 0.25  # of the usual flow
 _NEARLY_ALL = 0.9
+_IDLE_SECONDS = 4 * 3600  # in a series that often idles this long, no zero is a fault
 _FEW_CHANGES = 0.1  # a series that changes at fewer of its steps is constant by nature
 
 
@@ -20,13 +21,16 @@ def fit_habits(values: np.ndarray, usual: np.ndarray, step: int) -> np.ndarray:
     """Each series' resolution, and its limits for zeros, repeats and jumps, ``[4, ...]``.
 
     They are learnt from ``values`` and their ``usual`` flows, ``[steps, columns, channels]``.
+    A limit of NaN is never reached.
     """
     past = _readings([part.reshape(len(part), -1).T.copy() for part in (values, usual)], step)
     unit = np.nan_to_num(past.resolution, posinf=1)
     jumps = abs(np.diff(values - usual, axis=0))
     large = nanquantile(np.where(jumps > 0, jumps, np.nan), _LARGE_JUMP).flatten()
     varies = (past.change > 0).sum(1) > _FEW_CHANGES * past.present.sum(1)
-    limits = np.where(varies, [*past.limits(unit), _JUMP_MARGIN * large], np.nan)
+    zeros, repeats = past.limits(unit)
+    zeros[zeros * unit > abs(past.usual).mean(1) * max(_IDLE_SECONDS / step, 1)] = np.nan
+    limits = np.where(varies, [zeros, repeats, _JUMP_MARGIN * large], np.nan)
     return np.stack([unit, *limits], dtype=np.float32).reshape(4, *values.shape[1:])
 
 
@@ -59,7 +63,7 @@ def is_stuck(readings: np.ndarray, habits: np.ndarray) -> np.ndarray:
     return _FEW_REPEATS * repeat_surprise(abs(readings) / unit) >= limit
 
 
-def cannot_be_missed(flow: np.ndarray, habits: np.ndarray) -> np.ndarray:
+def cannot_be_missed(flow: np.ndarray | float, habits: np.ndarray) -> np.ndarray:
     """Whether zeros in place of this much ``flow`` are a fault."""
     unit, limit, _, _ = habits
     return flow >= limit * unit

@@ -80,8 +80,10 @@ class WindowCutter:
         target = take_rows(self.flow, steps[:, history:], columns)
         if guard_targets.any():
             sound = take_rows(baseline.series, steps[guard_targets], columns)
+            # From zeros that go on from the inputs, a model learns to follow a closure.
+            is_closed = (sound == 0) & (latest[0][guard_targets, -1:] == 0)
             self._screen(sound, tables[0][guard_targets], columns, as_inputs=False)
-            target[guard_targets] = sound[:, history:]
+            target[guard_targets] = np.where(is_closed, 0, sound)[:, history:]
         series = {
             "edge_flow": flow[:, -history:],
             "edge_target": self._tensor(target)[..., : self.targets],
