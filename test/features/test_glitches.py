@@ -104,6 +104,13 @@ def test_what_a_series_does_every_day_is_no_fault(flow, value):
     assert blanked(flow) == []
 
 
+def test_a_few_hourly_days_are_too_few_to_call_a_jump_or_a_zero_rare(flow):
+    last = 4 * DAY + 12
+    flow[last, 3], flow[last - 3, 4] = 3 * flow[last, 3], 0
+    assert blanked(flow, last) == [(0, 3), (3, 4)]
+    assert blanked(flow[: 6 * DAY], last) == []
+
+
 def test_a_constant_series_is_not_stuck(flow):
     flow[:, 3] = 1000
     assert blanked(flow) == []

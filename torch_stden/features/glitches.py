@@ -7,10 +7,11 @@ Flows are ``[windows, steps, columns, channels]``.
 import numpy as np
 
 from ..ops.order import nanquantile
+from ..series.calendar import DAY
 from .episodes import Readings, Runs, held, repeat_surprise
 
 _LARGE_JUMP, _JUMP_MARGIN = 0.99, 2  # a quantile of a series' jumps, and a factor on it
-_FEW_REPEATS, _MANY_SERIES = 8, 10
+_FEW_REPEATS, _MANY_SERIES, _ENOUGH_READINGS = 8, 10, 200
 _CLEAR_SHARE, _NEAR_SHARE = 0.5, 0.25  # of the usual flow
 _NEARLY_ALL = 0.9
 _IDLE_SECONDS = 4 * 3600  # in a series that often idles this long, no zero is a fault
@@ -27,9 +28,11 @@ def fit_habits(values: np.ndarray, usual: np.ndarray, step: int) -> np.ndarray:
     unit = np.nan_to_num(past.resolution, posinf=1)
     jumps = abs(np.diff(values - usual, axis=0))
     large = nanquantile(np.where(jumps > 0, jumps, np.nan), _LARGE_JUMP).flatten()
-    varies = (past.change > 0).sum(1) > _FEW_CHANGES * past.present.sum(1)
-    zeros, repeats = past.limits(unit)
-    zeros[zeros * unit > abs(past.usual).mean(1) * max(_IDLE_SECONDS / step, 1)] = np.nan
+    (zeros, repeats), count = past.limits(unit), past.present.sum(1)
+    idles = zeros * unit > abs(past.usual).mean(1) * max(_IDLE_SECONDS / step, 1)
+    is_new = count < min(_ENOUGH_READINGS, 7 * DAY / step)  # too new to show what is rare
+    zeros[idles | is_new], large[is_new] = np.nan, np.nan
+    varies = (past.change > 0).sum(1) > _FEW_CHANGES * count
     limits = np.where(varies, [zeros, repeats, _JUMP_MARGIN * large], np.nan)
     return np.stack([unit, *limits], dtype=np.float32).reshape(4, *values.shape[1:])
 
