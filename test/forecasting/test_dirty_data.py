@@ -105,10 +105,10 @@ def test_days_of_zeros_in_training_and_validation_cost_little():
         assert measure(dark).sum() < 1.1 * measure(clean).sum()
 
 
-def test_a_validation_part_of_zeros_is_refused():
+def test_a_validation_part_of_stuck_counters_is_refused():
     data = counts(21)
     with pytest.raises(InputError, match="only missing or faulty readings"):
-        fit(edited(data, slice(data.train_steps - 24, None), 0))
+        fit(edited(data, slice(data.train_steps - 24, None), 500))
 
 
 @pytest.mark.parametrize("days_back", [2, 3, 7])
