@@ -130,6 +130,11 @@ class FlowDataset(Dataset):
         return [self.network.edge_id[edge] for edge in self.observed.tolist()]
 
     @property
+    def target_channels(self) -> list[int]:
+        """The place of each target among the channels of ``flow``."""
+        return [self.channels.index(name) for name in self.targets]
+
+    @property
     def step(self) -> pd.Timedelta | None:
         return None if self.calendar is None else self.calendar.step
 
@@ -239,15 +244,16 @@ class FlowDataset(Dataset):
         rows = table_rows(np.asarray(steps), self.calendar)
         return self._take(self.profile.median.numpy(), rows, columns)
 
-    def batch(self, windows: Any, columns: Any = None) -> StaticBatch:
+    def batch(self, windows: Any, columns: Any = None, *, raw_targets: bool = False) -> StaticBatch:
         """Cuts ``windows``, which may run off either end of the data.
 
         The series have a row per column. Given ``columns``, the batch holds only those rows and
-        no graph.
+        no graph. With ``raw_targets``, no part's targets lose their faulty readings.
         """
         windows = np.asarray(windows, dtype=np.int64)
         rows = None if columns is None else np.asarray(columns)
-        series = self._cutter(windows, rows, guard_targets=windows < self.parts.val.stop)
+        guarded = (windows < self.parts.val.stop) & (not raw_targets)
+        series = self._cutter(windows, rows, guard_targets=guarded)
         return StaticBatch(**(self.graph.to_dict() if columns is None else {}), **series)
 
     @cached_property

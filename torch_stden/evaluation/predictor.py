@@ -61,8 +61,7 @@ def lowest_values(dataset: FlowDataset) -> Tensor:
     """Per target: 0 if no value before the test part is negative, and -inf for a signed flow."""
     seen = dataset.guarded[: dataset.windows("val").stop + dataset.history + dataset.horizon - 1]
     signed = np.any([(seen[:, block] < 0).any((0, 1)) for block in column_blocks(seen)], 0)
-    targets = [dataset.channels.index(name) for name in dataset.targets]
-    return torch.where(torch.from_numpy(signed[targets]), -torch.inf, 0.0)
+    return torch.where(torch.from_numpy(signed[dataset.target_channels]), -torch.inf, 0.0)
 
 
 @dataclass(eq=False)
@@ -161,13 +160,8 @@ class Predictor:
     ) -> Iterator[StaticBatch]:
         """Yields the windows with their targets as given, faulty or not."""
         self.model.eval()
-        loader = WindowLoader(dataset, windows, batch_size or inference_batch(dataset))
-        for batch in tqdm(loader, "Forecasting", leave=False, disable=None, delay=2):
-            if (batch.window < dataset.windows("val").stop).any():
-                steps = batch.window[:, None] + dataset.history + torch.arange(dataset.horizon)
-                given = dataset.gather(steps)[..., : len(dataset.targets)]
-                batch.edge_target = given.transpose(1, 2)
-            yield batch
+        loader = _RawTargetLoader(dataset, windows, batch_size or inference_batch(dataset))
+        yield from tqdm(loader, "Forecasting", leave=False, disable=None, delay=2)
 
     def run(
         self,
@@ -196,8 +190,7 @@ class Predictor:
 
     def _sample(self, dataset: FlowDataset, part: str) -> Sample:
         # A counter that comes to life after training would widen the intervals of all others.
-        targets = [dataset.channels.index(name) for name in dataset.targets]
-        was_idle, found = dataset.guard.high[:, None, targets].isnan(), []
+        was_idle, found = dataset.guard.high[:, None, dataset.target_channels].isnan(), []
         for batch in _sampled(dataset, part):
             unknown = without_history(batch) | (was_idle & ~was_idle.all(0))
             found.append((*self.outlook(batch), batch.edge_target.masked_fill(unknown, torch.nan)))
@@ -209,6 +202,11 @@ def without_history(batch: Data) -> Tensor:
     """Marks the targets of which nothing is known from earlier days, ``[B, M, H, F]``."""
     horizon, targets = batch.edge_target.shape[-2:]
     return batch.edge_spread[..., -horizon:, :targets].isnan().cpu()
+
+
+class _RawTargetLoader(WindowLoader):
+    def cut(self, windows: np.ndarray) -> StaticBatch:
+        return self.dataset.batch(windows, raw_targets=True)
 
 
 def _sampled(dataset: FlowDataset, part: str) -> WindowLoader:

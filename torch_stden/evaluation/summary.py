@@ -54,7 +54,7 @@ def summarize(dataset: FlowDataset) -> dict[str, Any]:
 
 def target_gradient_share(dataset: FlowDataset) -> float | None:
     """The share of the first target that differences of node potentials can explain."""
-    flow = dataset.flow[..., dataset.channels.index(dataset.targets[0])]
+    flow = dataset.flow[..., dataset.target_channels[0]]
     network = dataset.network
     share = gradient_share(flow, network.edge_index[:, dataset.observed], network.num_nodes)
     return None if np.isnan(share) else share

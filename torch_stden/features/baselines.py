@@ -10,7 +10,6 @@ import torch
 from ..series.calendar import DAY, Calendar
 from ..series.storage import MOST_VALUES_IN_MEMORY, take_rows
 from .declared import CONTEXTS
-from .glitches import cannot_be_missed, is_stuck
 from .past_days import Summary, outages, step_noise, sum_up
 from .profile import Profile, smoothed, smoothing_kernel, table_rows
 
@@ -56,10 +55,6 @@ class Baseline(ABC):
         else:
             scale = self.profile.scale.numpy()
         return scale if columns is None else scale[columns]
-
-    def habits(self, columns: Columns) -> np.ndarray | None:
-        habits = None if self.profile.habits is None else self.profile.habits.numpy()
-        return habits if habits is None or columns is None else habits[:, columns]
 
 
 class FixedBaseline(Baseline):
@@ -245,15 +240,8 @@ class RecentBaseline(Baseline):
         # The change of the slope leaves out most of the daily wave.
         noise = step_noise(now[1:] - 2 * before[1:] + earlier[1:]) / 1.5
         dark = self._in_long_zeros(every, now == 0, steps - ahead * self._day, columns)
-        faulty = outages(now, flat, dark)
         scale, profile = self.scale(columns), self.seasonal(steps, columns)
-        if (habits := self.habits(columns)) is not None:
-            at = np.nonzero(flat & (now != 0))
-            faulty[at] |= is_stuck(now[at], habits[:, *at[2:]])
-            # However many days they last, zeros stay a fault in a series that does not idle.
-            faulty |= dark & cannot_be_missed(np.inf, habits)
-            faulty |= (now == 0) & cannot_be_missed(abs(profile), habits)
-        np.copyto(now, np.nan, where=faulty)
+        now[outages(now, flat, dark, profile, self.profile.habits_of(columns))] = np.nan
         profile[(steps < self._train_steps) & (self._train_steps > 0)] = np.nan
         np.copyto(profile, np.nan, where=np.isnan(scale))
         # For a kind of day that training did not see, the profile is a copy of the other kind's.

@@ -4,6 +4,8 @@ Later readings are the evidence, so unlike the guard's, this verdict is given an
 Flows are ``[windows, steps, columns, channels]``.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..ops.order import nanquantile
@@ -18,11 +20,37 @@ _IDLE_SECONDS = 4 * 3600  # in a series that often idles this long, no zero is a
 _FEW_CHANGES = 0.1  # a series that changes at fewer of its steps is constant by nature
 
 
+class Habits(NamedTuple):
+    """What is too rare in each series to be traffic. A limit of NaN is never reached.
+
+    Args:
+        unit: The series' resolution.
+        zeros, repeats: How surprising a run of them must be; see :class:`.Readings`.
+        jump: How far a reading must leap from the usual flow.
+    """
+
+    unit: np.ndarray
+    zeros: np.ndarray
+    repeats: np.ndarray
+    jump: np.ndarray
+
+    def select(self, *series: np.ndarray) -> Habits:
+        return Habits(*(part[series] for part in self))
+
+    @property
+    def least_missed(self) -> np.ndarray:
+        """Zeros in place of this much flow are a fault."""
+        return self.zeros * self.unit
+
+    def are_stuck(self, readings: np.ndarray) -> np.ndarray:
+        """Whether readings that repeat are no habit of their series, nor too small to tell."""
+        return _FEW_REPEATS * repeat_surprise(abs(readings) / self.unit) >= self.repeats
+
+
 def fit_habits(values: np.ndarray, usual: np.ndarray, step: int) -> np.ndarray:
-    """Each series' resolution, and its limits for zeros, repeats and jumps, ``[4, ...]``.
+    """The fields of :class:`Habits`, stacked.
 
     They are learnt from ``values`` and their ``usual`` flows, ``[steps, columns, channels]``.
-    A limit of NaN is never reached.
     """
     past = _readings([part.reshape(len(part), -1).T.copy() for part in (values, usual)], step)
     unit = np.nan_to_num(past.resolution, posinf=1)
@@ -38,7 +66,7 @@ def fit_habits(values: np.ndarray, usual: np.ndarray, step: int) -> np.ndarray:
 
 
 def glitches(
-    flow: np.ndarray, usual: np.ndarray, habits: np.ndarray, step: int, *, as_inputs: bool
+    flow: np.ndarray, usual: np.ndarray, habits: Habits, step: int, *, as_inputs: bool
 ) -> np.ndarray:
     """Marks blackouts, stuck readings and improbable zeros.
 
@@ -48,36 +76,24 @@ def glitches(
     found, suspect = _blackouts(flow, usual, habits), _may_be_frozen(flow, usual, habits)
     if as_inputs:
         found[:, -1] |= _is_unfinished(flow[:, -2:], usual[:, -2:])
-        suspect |= np.fmax.reduce(abs(flow - usual), 1) > habits[3]
+        suspect |= np.fmax.reduce(abs(flow - usual), 1) > habits.jump
     if suspect.any():
         now = _readings([np.moveaxis(part, 1, -1)[suspect] for part in (flow, usual)], step)
-        unit, *limits, jump = habits[:, *np.nonzero(suspect)[1:]]
-        (zeros, stuck), shape = now.frozen(unit, limits).values(), now.values.shape
+        own, shape = habits.select(*np.nonzero(suspect)[1:]), now.values.shape
+        zeros, stuck = now.frozen(own.unit, [own.zeros, own.repeats]).values()
         marks = (_ended(zeros, now) if as_inputs else zeros).mask(shape) | stuck.mask(shape)
         if as_inputs:
-            marks |= _excursions(np.where(marks, np.nan, now.values), now.usual, jump)
+            marks |= _excursions(np.where(marks, np.nan, now.values), now.usual, own.jump)
         np.moveaxis(found, 1, -1)[suspect] |= marks & now.present
     return found
 
 
-def is_stuck(readings: np.ndarray, habits: np.ndarray) -> np.ndarray:
-    """Whether readings that repeat are no habit of their series, nor too small to tell."""
-    unit, _, limit, _ = habits
-    return _FEW_REPEATS * repeat_surprise(abs(readings) / unit) >= limit
-
-
-def cannot_be_missed(flow: np.ndarray | float, habits: np.ndarray) -> np.ndarray:
-    """Whether zeros in place of this much ``flow`` are a fault."""
-    unit, limit, _, _ = habits
-    return flow >= limit * unit
-
-
-def _blackouts(flow: np.ndarray, usual: np.ndarray, habits: np.ndarray) -> np.ndarray:
+def _blackouts(flow: np.ndarray, usual: np.ndarray, habits: Habits) -> np.ndarray:
     """The steps at which all series read zero, though many should not: the feed has failed."""
-    found, (unit, limit) = np.zeros(flow.shape, bool), habits[:2]
+    found = np.zeros(flow.shape, bool)
     window, step, channel = np.nonzero(np.fmax.reduce(abs(flow), 2) == 0)
     at = window, step, slice(None), channel
-    zero, missed = flow[at] == 0, abs(usual[at]) / (unit * limit).T[channel]
+    zero, missed = flow[at] == 0, abs(usual[at]) / habits.least_missed.T[channel]
     surprised = np.nansum(missed.clip(max=1) * zero, 1, keepdims=True)
     found[at] = zero & (surprised >= _MANY_SERIES)
     return found
@@ -91,14 +107,13 @@ def _is_unfinished(flow: np.ndarray, usual: np.ndarray) -> np.ndarray:
     return falls >= np.maximum(_NEARLY_ALL * compared.sum(1, keepdims=True), _MANY_SERIES)
 
 
-def _may_be_frozen(flow: np.ndarray, usual: np.ndarray, habits: np.ndarray) -> np.ndarray:
+def _may_be_frozen(flow: np.ndarray, usual: np.ndarray, habits: Habits) -> np.ndarray:
     """Most series would not reach a limit even if all their zeros, or repeats, were one run."""
-    (unit, _, limit, _), zero = habits, flow == 0
-    change = abs(np.diff(flow, axis=1))
+    zero, change = flow == 0, abs(np.diff(flow, axis=1))
     repeats = ~((change > 0) | zero[:, 1:])  # or gaps
     repeats = ((repeats[:, 1:] & repeats[:, :-1]).sum(1, np.int16) + 1) * (change == 0).any(1)
-    surprise = repeats * repeat_surprise(np.fmax.reduce(abs(flow), 1) / unit)
-    return (surprise >= limit) | cannot_be_missed((abs(usual) * zero).sum(1), habits)
+    surprise = repeats * repeat_surprise(np.fmax.reduce(abs(flow), 1) / habits.unit)
+    return (surprise >= habits.repeats) | ((abs(usual) * zero).sum(1) >= habits.least_missed)
 
 
 def _ended(zeros: Runs, now: Readings) -> Runs:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..ops.order import nanmedian
+from .glitches import Habits
 
 _HALF_LIFE, _WEEKDAY_HALF_LIFE, _SHORT_HALF_LIFE = 10, 28, 3  # in days
 _JUDGES = 15  # the latest days, whose median says which days are outliers
@@ -36,7 +37,13 @@ class Summary(NamedTuple):
     any_day: np.ndarray
 
 
-def outages(readings: np.ndarray, flat: np.ndarray, dark: np.ndarray) -> np.ndarray:
+def outages(
+    readings: np.ndarray,
+    flat: np.ndarray,
+    dark: np.ndarray,
+    usual: np.ndarray,
+    habits: Habits | None,
+) -> np.ndarray:
     """The readings that are a fault, not a habit. The first day is judged, but not counted.
 
     Args:
@@ -44,6 +51,7 @@ def outages(readings: np.ndarray, flat: np.ndarray, dark: np.ndarray) -> np.ndar
         flat: Those that repeat the two before. It is a habit if a second day shows it.
         dark: Those in half a day of zeros. It is a habit if a quarter of the days are flat, and
             two of the latest five, unless those are the end of a week or more.
+        usual, habits: What training showed. Against those, no number of days makes a habit.
     """
 
     def count(found: np.ndarray) -> np.ndarray:
@@ -56,8 +64,14 @@ def outages(readings: np.ndarray, flat: np.ndarray, dark: np.ndarray) -> np.ndar
     for since in range(1, _LATEST - 1):
         was_long = count(dark[since : since + 1 + _LONG_OUTAGE]) == _LONG_OUTAGE
         has_recovered |= was_long & active[1 : 1 + since].all(0)
-    dark = dark & (has_recovered | (count(idle) <= np.maximum(days // 4, 2)))
-    return (dark | (flat & (count(flat & ~dark) <= 1))) & (days > 1)
+    found = dark & (has_recovered | (count(idle) <= np.maximum(days // 4, 2)))
+    found = (found | (flat & (count(flat & ~found) <= 1))) & (days > 1)
+    if habits is not None:
+        at = np.nonzero(flat & (readings != 0))
+        found[at] |= habits.select(*at[2:]).are_stuck(readings[at])
+        found |= dark & np.isfinite(habits.zeros)  # the series does not idle
+        found |= (readings == 0) & (abs(usual) >= habits.least_missed)
+    return found
 
 
 def step_noise(changes: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from ..ops.order import nanmedian
 from ..series.calendar import DAY, Calendar
 from ..series.storage import column_blocks, take_rows
 from .episodes import step_seconds
-from .glitches import fit_habits
+from .glitches import Habits, fit_habits
 from .past_days import step_noise
 
 _SMOOTHING_SECONDS = 600
@@ -35,7 +35,7 @@ class Profile:
             middle of the other columns' levels. Without it, all columns count as alike.
         inertia: For how many hours the latest reading says more than a day of the other kind,
             ``[channels]``. Without it, the least of ``INERTIA_HOURS`` serves.
-        habits: What :func:`.glitches` allows each series. Without it, no reading is a glitch.
+        habits: The fields of :class:`.Habits`, stacked. Without it, no reading is a glitch.
     """
 
     median: Tensor
@@ -68,6 +68,12 @@ class Profile:
             for block in column_blocks(series)
         ]
         return replace(self, habits=torch.from_numpy(np.concatenate(habits, 1)))
+
+    def habits_of(self, columns: np.ndarray | None) -> Habits | None:
+        if self.habits is None:
+            return None
+        habits = Habits(*self.habits.numpy())
+        return habits if columns is None else habits.select(columns)
 
     def select(self, columns: Tensor) -> Profile:
         """The profile of ``columns``, in which -1 stands for a column without readings."""

@@ -107,10 +107,12 @@ class WindowCutter:
         self, flow: np.ndarray, usual: np.ndarray, columns: Columns, *, as_inputs: bool
     ) -> np.ndarray:
         """Blanks the glitches in ``flow``, and returns where they were."""
-        habits, step = self.baseline.habits(columns), step_seconds(self.baseline.calendar)
+        habits = self.baseline.profile.habits_of(columns)
         if habits is None:
             return np.zeros(flow.shape, bool)
-        found = glitches(flow, usual, habits, step, as_inputs=as_inputs)
+        found = glitches(
+            flow, usual, habits, step_seconds(self.baseline.calendar), as_inputs=as_inputs
+        )
         flow[found] = np.nan
         return found
 

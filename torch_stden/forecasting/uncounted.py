@@ -29,8 +29,7 @@ class AllEdges:
         """Learns from the steps before the test part."""
         test = dataset.windows("test")
         steps = test.start + dataset.history if test else len(dataset.flow)
-        channels = [dataset.channels.index(name) for name in dataset.targets]
-        read = ~np.isnan(np.fmax.reduce(dataset.flow[:steps]))[:, channels]
+        read = ~np.isnan(np.fmax.reduce(dataset.flow[:steps]))[:, dataset.target_channels]
         return cls(FlowEstimator.fit(dataset, steps, seed), dataset.observed, torch.tensor(read))
 
     @property

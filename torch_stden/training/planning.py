@@ -48,7 +48,7 @@ def check_trainable(dataset: FlowDataset) -> None:
                 f"{dataset.horizon} steps. {_remedy(dataset)}"
             )
         first, stop = windows.start + dataset.history, windows.stop + dataset.history
-        unseen = {dataset.channels.index(target): target for target in dataset.targets}
+        unseen = dict(zip(dataset.target_channels, dataset.targets, strict=True))
         for row in dataset.flow[first : stop + dataset.horizon - 1]:
             if not (unseen := {i: n for i, n in unseen.items() if np.isnan(row[:, i]).all()}):
                 break
