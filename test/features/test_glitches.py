@@ -66,7 +66,7 @@ def test_gaps_hide_neither_a_stuck_counter_nor_a_jump(flow):
 
 
 def test_an_excursion_is_blanked_once_it_is_over(flow):
-    flow[NOW - 4 : NOW - 1, 3] *= 2.5
+    flow[NOW - 4 : NOW - 1, 3] *= 1.8
     assert blanked(flow, NOW - 2) == []
     assert blanked(flow) == on_road(3, range(2, 5))
 
@@ -82,11 +82,30 @@ def test_a_trickle_does_not_end_a_closure(flow):
     assert blanked(flow) == []
 
 
-@pytest.mark.parametrize("factor", [0, 0.3, 3])
+@pytest.mark.parametrize("factor", [0, 0.3, 1.8])
 def test_a_jump_is_blanked_unless_the_next_reading_confirms_it(flow, factor):
     flow[NOW - 1 : NOW + 1, 3] *= factor
     assert blanked(flow, NOW - 1) == [(0, 3)]
     assert blanked(flow) == []
+
+
+def test_a_surge_is_blanked_until_it_has_fallen_four_times(flow):
+    flow[NOW - 2 :, 3] *= 3  # from 13:00, after which each hour is lower than the last
+    assert blanked(flow, NOW + 1) == on_road(3, range(4))
+    assert blanked(flow, NOW + 2) == []
+
+
+def test_a_running_total_is_blanked_however_long_it_lasts(flow):
+    flow[:, 4] *= 100  # beside this road, the guard lets the total pass
+    flow[NOW - 3 * DAY :, 3] = flow[NOW - 3 * DAY :, 3].cumsum()
+    assert blanked(flow) == on_road(3, range(12))
+
+
+def test_a_past_surge_stays_in_the_contexts_only_if_it_goes_on(flow):
+    flow[NOW - 3 * DAY : NOW - DAY - 1, 3] = np.random.default_rng(0).integers(8000, 9999, 47)
+    flow[NOW - 2 * DAY :, 4] *= 3
+    highest = window(flow).edge_context[0].nan_to_num().flatten(1).amax(1)
+    assert highest[3] < 2900 < 5000 < highest[4]
 
 
 def test_zeros_on_all_counters_are_a_failed_feed(flow):

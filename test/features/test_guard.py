@@ -89,3 +89,9 @@ def test_a_quiet_road_may_soon_carry_as_much_as_a_busy_one(counts):
     flow, calendar, day = counts
     flow[9 * day + day // 2 :, 1] *= 12
     assert len(wild(flow, calendar, 8 * day)) <= 6
+
+
+def test_a_running_total_never_proves_its_level(counts):
+    flow, calendar, day = counts
+    flow[4 * day :, 0] = flow[4 * day :, 0].cumsum(0)
+    assert {(step, 0) for step in range(5 * day, len(flow))} <= set(wild(flow, calendar, 4 * day))

@@ -168,20 +168,31 @@ class RecentBaseline(Baseline):
         self, steps: np.ndarray, ahead: int, columns: Columns, part: int | slice
     ) -> np.ndarray:
         """Windows overlap, so a step's row is kept until another step needs its slot."""
-        distinct, slots = np.unique(steps), steps % self._slots
-        is_crowded = len(np.unique(distinct % self._slots)) < len(distinct)
-        if is_crowded or (columns is not None and not self._holds_all):
-            table = self._rows(distinct, ahead, columns)
-            return table[part][..., np.searchsorted(distinct, steps), :, :]
+        slots = steps % self._slots
+        if ahead not in self._tables or (self._tables[ahead][1][slots] != steps).any():
+            distinct = self._with_neighbours(np.unique(steps))
+            is_crowded = len(np.unique(distinct % self._slots)) < len(distinct)
+            if is_crowded or (columns is not None and not self._holds_all):
+                table = self._rows(distinct, ahead, columns)
+                return table[part][..., np.searchsorted(distinct, steps), :, :]
+            self._hold(distinct, ahead)
+        table, _ = self._tables[ahead]
+        if columns is None:
+            return table[part][..., slots, :, :]
+        return table[part][..., slots[..., None], columns, :]
+
+    def _with_neighbours(self, steps: np.ndarray) -> np.ndarray:
+        """Training comes to need all its steps, and whole days are summed up faster than scraps."""
+        days = np.unique(steps // self._day)[:, None] * self._day + np.arange(self._day)
+        return np.union1d(steps, days[(days >= 0) & (days < self._train_steps * self._holds_all)])
+
+    def _hold(self, steps: np.ndarray, ahead: int) -> None:
         if ahead not in self._tables:
             empty = np.empty((_ROWS, self._slots, *self.series.shape[1:]), np.float32)
             self._tables[ahead] = empty, np.full(self._slots, np.nan)
         table, held = self._tables[ahead]
-        if len(new := distinct[held[distinct % self._slots] != distinct]):
+        if len(new := steps[held[steps % self._slots] != steps]):
             table[:, new % self._slots], held[new % self._slots] = self._rows(new, ahead, None), new
-        if columns is None:
-            return table[part][..., slots, :, :]
-        return table[part][..., slots[..., None], columns, :]
 
     def _rows(self, steps: np.ndarray, ahead: int, columns: Columns) -> np.ndarray:
         """At rising ``steps``: usual, spread, their own deviation, the summary's, and the doubt."""

@@ -16,6 +16,7 @@ _LARGE_JUMP, _JUMP_MARGIN = 0.99, 2  # a quantile of a series' jumps, and a fact
 _FEW_REPEATS, _MANY_SERIES, _ENOUGH_READINGS = 8, 10, 200
 _CLEAR_SHARE, _NEAR_SHARE = 0.5, 0.25  # of the usual flow
 _NEARLY_ALL = 0.9
+_CONFIRMING_FALLS = 4
 _IDLE_SECONDS = 4 * 3600  # in a series that often idles this long, no zero is a fault
 _FEW_CHANGES = 0.1  # a series that changes at fewer of its steps is constant by nature
 
@@ -36,6 +37,11 @@ class Habits(NamedTuple):
 
     def select(self, *series: np.ndarray) -> Habits:
         return Habits(*(part[series] for part in self))
+
+    @property
+    def idles(self) -> np.ndarray:
+        """Whether a series is known or feared to switch off and on."""
+        return np.isnan(self.zeros)
 
     @property
     def least_missed(self) -> np.ndarray:
@@ -70,8 +76,9 @@ def glitches(
 ) -> np.ndarray:
     """Marks blackouts, stuck readings and improbable zeros.
 
-    In inputs, zeros that last until now stay, since the road may be closed. Excursions and an
-    unfinished step are marked there too, but not in targets: an interval must allow for real ones.
+    In inputs, zeros that last until now stay, since the road may be closed. Excursions, surges
+    and an unfinished step are marked there too, but not in targets: an interval must allow for real
+    ones.
     """
     found, suspect = _blackouts(flow, usual, habits), _may_be_frozen(flow, usual, habits)
     if as_inputs:
@@ -83,9 +90,20 @@ def glitches(
         zeros, stuck = now.frozen(own.unit, [own.zeros, own.repeats]).values()
         marks = (_ended(zeros, now) if as_inputs else zeros).mask(shape) | stuck.mask(shape)
         if as_inputs:
-            marks |= _excursions(np.where(marks, np.nan, now.values), now.usual, own.jump)
+            rest = np.where(marks, np.nan, now.values)
+            marks |= _excursions(rest, now.usual, own.jump) | _surges(rest, now.usual, own)
         np.moveaxis(found, 1, -1)[suspect] |= marks & now.present
     return found
+
+
+def blank_past_surges(
+    contexts: list[np.ndarray], flow: np.ndarray, usual: np.ndarray, habits: Habits
+) -> None:
+    """Blanks the deviations of past days that dwarf both the usual and the latest flows."""
+    top = np.fmax(np.fmax.reduce(abs(flow), 1), abs(usual).max(1))
+    farthest = np.maximum(top, habits.jump)[:, None]
+    for context in contexts:
+        context[abs(context) > farthest] = np.nan
 
 
 def _blackouts(flow: np.ndarray, usual: np.ndarray, habits: Habits) -> np.ndarray:
@@ -136,6 +154,15 @@ def _excursions(flow: np.ndarray, usual: np.ndarray, limit: np.ndarray) -> np.nd
     since, expected = _totals_after(runs, flow.shape[1], flow, usual)
     is_over = abs(since - expected) < _NEAR_SHARE * expected
     return (leap > far) | runs.where(is_over).mask(flow.shape)
+
+
+def _surges(flow: np.ndarray, usual: np.ndarray, habits: Habits) -> np.ndarray:
+    """Rises to twice the highest usual flow, until they go down as well as up, as traffic does."""
+    size, top = held(abs(flow), flow == flow), abs(usual).max(1)
+    runs = Runs.of((size > 2 * held(abs(usual), flow == flow)) & ~habits.idles[:, None])
+    is_far = runs.sum(size > (top + np.maximum(top, habits.jump))[:, None]) > 0
+    falls = runs.sum(np.diff(size, prepend=np.float32(0)) < 0)
+    return runs.where(is_far & (falls < _CONFIRMING_FALLS)).mask(flow.shape)
 
 
 def _totals_after(runs: Runs, steps: int, flow: np.ndarray, usual: np.ndarray) -> list[np.ndarray]:

@@ -82,12 +82,13 @@ class Guard:
             suspect = np.fmax(most, -least) > MARGIN * np.nan_to_num(high[block], posinf=np.inf)
             for column, channel in zip(*np.nonzero(suspect | ((least < 0) & ~signed)), strict=True):
                 readings, at = values[:, column, channel], (block.start + column, channel)
-                reached = _reached_level(abs(readings), lasting)
+                reached = _reached_level(abs(readings), lasting, np.not_equal)
                 level = np.fmax(high[at], _remembered(reached, memory))
                 if np.isnan(high[at]):  # its first hours may be a night's
                     level[: np.argmax(level > 0) + int(DAY // step)] = np.nan
                 own = np.where(np.isnan(high[at]), highest[channel], high[at])
-                daily = _trailing(maximum_filter1d, reached, day)
+                fallen = _reached_level(abs(readings), lasting, np.less)  # a total only rises
+                daily = _trailing(maximum_filter1d, fallen, day)
                 proven = _remembered(_trailing(minimum_filter1d, daily, _LEAP_DAYS * day), memory)
                 most = np.fmax(max(_LEAP * own, highest[channel]), MARGIN * proven)
                 wild = abs(readings) > np.minimum(
@@ -126,10 +127,10 @@ def _high_level(values: np.ndarray) -> np.ndarray:
     return np.where((~np.isnan(sizes)).sum(0) < _FEWEST_READINGS, np.nan, high)
 
 
-def _reached_level(sizes: np.ndarray, lasting: int) -> np.ndarray:
-    """At each step, the level that the last ``lasting`` different readings have all reached."""
+def _reached_level(sizes: np.ndarray, lasting: int, counts: np.ufunc) -> np.ndarray:
+    """At each step, the least of the last ``lasting`` readings whose change ``counts``."""
     steps = np.flatnonzero(~np.isnan(sizes))
-    steps = steps[np.diff(sizes[steps], prepend=np.nan) != 0]
+    steps = steps[counts(np.diff(sizes[steps], prepend=np.nan), 0)]
     level = np.zeros_like(sizes)
     level[steps] = _trailing(minimum_filter1d, sizes[steps], lasting)
     return level

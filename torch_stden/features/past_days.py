@@ -67,9 +67,9 @@ def outages(
     found = dark & (has_recovered | (count(idle) <= np.maximum(days // 4, 2)))
     found = (found | (flat & (count(flat & ~found) <= 1))) & (days > 1)
     if habits is not None:
-        at = np.nonzero(flat & (readings != 0))
+        at = np.unravel_index(np.flatnonzero(flat & (readings != 0)), flat.shape)
         found[at] |= habits.select(*at[2:]).are_stuck(readings[at])
-        found |= dark & np.isfinite(habits.zeros)  # the series does not idle
+        found |= dark & ~habits.idles
         found |= (readings == 0) & (abs(usual) >= habits.least_missed)
     return found
 

@@ -12,7 +12,7 @@ from ..series.covariates import Covariates
 from ..series.storage import take_rows
 from .baselines import Baseline, Columns
 from .episodes import step_seconds
-from .glitches import glitches
+from .glitches import blank_past_surges, glitches
 from .profile import INERTIA_HOURS
 
 _LEVEL_HOURS = 0.2
@@ -65,6 +65,8 @@ class WindowCutter:
         latest = take_rows(baseline.series, recent, columns), baseline.usual(recent, columns)
         tables = baseline.window(steps, lead, columns)
         baseline.forget(tables[3:], self._screen(*latest, columns, as_inputs=True), self.horizon)
+        if (habits := baseline.profile.habits_of(columns)) is not None:
+            blank_past_surges(tables[3:], latest[0], tables[0], habits)
         flow, before = map(self._tensor, latest)
         (usual, spread, borrowed), contexts = map(self._tensor, tables[:3]), tables[3:]
         if usual.sum().isnan() or before.sum().isnan():
