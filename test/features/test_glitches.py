@@ -77,6 +77,18 @@ def test_a_step_that_is_still_counting_is_blanked(flow):
     assert blanked(flow) == []
 
 
+def test_a_newest_step_that_all_counters_have_doubled_is_blanked(flow):
+    flow[NOW - 12] *= 2  # at night, when no single counter's jump is rare
+    assert blanked(flow, NOW - 12) == [(0, road) for road in range(ROADS)]
+
+
+def test_a_frozen_feed_is_blanked_from_its_first_repeat(flow):
+    flow[NOW] = flow[NOW - 1]
+    assert blanked(flow) == [(0, road) for road in range(ROADS)]
+    flow[NOW, 0] += 1
+    assert blanked(flow) == []
+
+
 def test_a_trickle_does_not_end_a_closure(flow):
     flow[NOW - 2 * DAY : NOW + 1, 3] = np.random.default_rng(0).poisson(0.5, 2 * DAY + 1)
     assert blanked(flow) == []

@@ -15,7 +15,7 @@ from .episodes import Readings, Runs, held, repeat_surprise
 _LARGE_JUMP, _JUMP_MARGIN = 0.99, 2  # a quantile of a series' jumps, and a factor on it
 _FEW_REPEATS, _MANY_SERIES, _ENOUGH_READINGS = 8, 10, 200
 _CLEAR_SHARE, _NEAR_SHARE = 0.5, 0.25  # of the usual flow
-_NEARLY_ALL = 0.9
+_NEARLY_ALL, _CLEAR_RISE = 0.9, 1.25
 _CONFIRMING_FALLS = 4
 _IDLE_SECONDS = 4 * 3600  # in a series that often idles this long, no zero is a fault
 _FEW_CHANGES = 0.1  # a series that changes at fewer of its steps is constant by nature
@@ -81,8 +81,9 @@ def glitches(
     ones.
     """
     found, suspect = _blackouts(flow, usual, habits), _may_be_frozen(flow, usual, habits)
+    found[:, 1:] |= _is_stale(flow, habits)
     if as_inputs:
-        found[:, -1] |= _is_unfinished(flow[:, -2:], usual[:, -2:])
+        found[:, -1] |= _is_miscounted(flow[:, -2:], usual[:, -2:])
         suspect |= np.fmax.reduce(abs(flow - usual), 1) > habits.jump
     if suspect.any():
         now = _readings([np.moveaxis(part, 1, -1)[suspect] for part in (flow, usual)], step)
@@ -117,12 +118,23 @@ def _blackouts(flow: np.ndarray, usual: np.ndarray, habits: Habits) -> np.ndarra
     return found
 
 
-def _is_unfinished(flow: np.ndarray, usual: np.ndarray) -> np.ndarray:
-    """Whether nearly all series fall at once in the second step, as when it is still counting."""
+def _is_stale(flow: np.ndarray, habits: Habits) -> np.ndarray:
+    """Whether all series repeat the step before, though many should not: the feed has frozen."""
+    change = abs(np.diff(flow, axis=1))
+    is_stale = np.fmax.reduce(change, 2, keepdims=True) == 0
+    if is_stale.any():
+        telling = (change == 0) & (flow[:, 1:] != 0) & np.isfinite(habits.repeats)
+        is_stale &= telling.sum(2, keepdims=True) >= _MANY_SERIES
+    return is_stale
+
+
+def _is_miscounted(flow: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """Whether nearly all series move at once in the second step: it is unfinished, or doubled."""
     before, now = flow[:, 0] * usual[:, 1], flow[:, 1] * usual[:, 0]
     compared = (before > 0) & (usual > 0).all(1) & (now >= 0)
-    falls = (compared & (now < _NEARLY_ALL * before)).sum(1, keepdims=True)
-    return falls >= np.maximum(_NEARLY_ALL * compared.sum(1, keepdims=True), _MANY_SERIES)
+    moves = now < _NEARLY_ALL * before, now > _CLEAR_RISE * before
+    moved = (compared & moves).sum(2, keepdims=True).max(0)
+    return moved >= np.maximum(_NEARLY_ALL * compared.sum(1, keepdims=True), _MANY_SERIES)
 
 
 def _may_be_frozen(flow: np.ndarray, usual: np.ndarray, habits: Habits) -> np.ndarray:
