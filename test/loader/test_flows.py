@@ -1,3 +1,4 @@
+import multiprocessing
 import pickle
 
 import networkx as nx
@@ -183,6 +184,8 @@ def test_a_seed_repeats_the_draws(graph, name):
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")
 @pytest.mark.parametrize("seed", [None, 0])
 def test_workers_and_epochs_draw_differently_but_repeatably(graph, seed):
+    multiprocessing.set_forkserver_preload(["torch_stden.loader"])  # or each worker imports it
+
     def two_epochs():
         torch.manual_seed(0)
         flow = dataflow("sage", graph, fanouts=[2], seed=seed)
