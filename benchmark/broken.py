@@ -31,6 +31,8 @@ def faults(hour, high, rng):
             lambda flow: rng.integers(30_000, 65_536, flow.shape),
         ),
         "A newest reading of three times the 95th percentile": (1, 0, lambda flow: 3 * high),
+        "Two such readings": (2, 0, lambda flow: 3 * high),
+        "A running total for two days": (48 * hour, 0, lambda flow: np.nancumsum(flow, 0)),
         "Half of a day's readings zero": (
             24 * hour,
             0,

@@ -89,6 +89,10 @@ def test_a_frozen_feed_is_blanked_from_its_first_repeat(flow):
     assert blanked(flow) == []
 
 
+def test_a_feed_that_is_renewed_at_every_third_step_has_not_frozen(flow):
+    assert blanked(flow[::3].repeat(3, 0), NOW + 2) == []
+
+
 def test_a_trickle_does_not_end_a_closure(flow):
     flow[NOW - 2 * DAY : NOW + 1, 3] = np.random.default_rng(0).poisson(0.5, 2 * DAY + 1)
     assert blanked(flow) == []

@@ -74,10 +74,10 @@ def fit_habits(values: np.ndarray, usual: np.ndarray, step: int) -> np.ndarray:
 def glitches(
     flow: np.ndarray, usual: np.ndarray, habits: Habits, step: int, *, as_inputs: bool
 ) -> np.ndarray:
-    """Marks blackouts, stuck readings and improbable zeros.
+    """Marks a failed or frozen feed, stuck readings and improbable zeros.
 
     In inputs, zeros that last until now stay, since the road may be closed. Excursions, surges
-    and an unfinished step are marked there too, but not in targets: an interval must allow for real
+    and a miscounted step are marked there too, but not in targets: intervals must allow for real
     ones.
     """
     found, suspect = _blackouts(flow, usual, habits), _may_be_frozen(flow, usual, habits)
@@ -122,10 +122,13 @@ def _is_stale(flow: np.ndarray, habits: Habits) -> np.ndarray:
     """Whether all series repeat the step before, though many should not: the feed has frozen."""
     change = abs(np.diff(flow, axis=1))
     is_stale = np.fmax.reduce(change, 2, keepdims=True) == 0
-    if is_stale.any():
-        telling = (change == 0) & (flow[:, 1:] != 0) & np.isfinite(habits.repeats)
-        is_stale &= telling.sum(2, keepdims=True) >= _MANY_SERIES
-    return is_stale
+    if not is_stale.any():
+        return is_stale
+    telling = (change == 0) & (flow[:, 1:] != 0) & np.isfinite(habits.repeats)
+    is_stale &= telling.sum(2, keepdims=True) >= _MANY_SERIES
+    # A feed that is renewed less often than it is read freezes again and again.
+    spells = (np.diff(is_stale, axis=1, prepend=False) & is_stale).sum(1, keepdims=True)
+    return is_stale & (spells == 1)
 
 
 def _is_miscounted(flow: np.ndarray, usual: np.ndarray) -> np.ndarray:
@@ -171,10 +174,11 @@ def _excursions(flow: np.ndarray, usual: np.ndarray, limit: np.ndarray) -> np.nd
 def _surges(flow: np.ndarray, usual: np.ndarray, habits: Habits) -> np.ndarray:
     """Rises to twice the highest usual flow, until they go down as well as up, as traffic does."""
     size, top = held(abs(flow), flow == flow), abs(usual).max(1)
-    runs = Runs.of((size > 2 * held(abs(usual), flow == flow)) & ~habits.idles[:, None])
-    is_far = runs.sum(size > (top + np.maximum(top, habits.jump))[:, None]) > 0
-    falls = runs.sum(np.diff(size, prepend=np.float32(0)) < 0)
-    return runs.where(is_far & (falls < _CONFIRMING_FALLS)).mask(flow.shape)
+    is_raised = (size > 2 * held(abs(usual), flow == flow)) & ~habits.idles[:, None]
+    falls = (is_raised[:, 1:] & (np.diff(size) < 0)).sum(1, keepdims=True)
+    runs = Runs.of(is_raised & (falls < _CONFIRMING_FALLS))
+    far = size > (top + np.maximum(top, habits.jump))[:, None]
+    return runs.where(runs.sum(far) > 0).mask(flow.shape)
 
 
 def _totals_after(runs: Runs, steps: int, flow: np.ndarray, usual: np.ndarray) -> list[np.ndarray]:
