@@ -21,6 +21,11 @@ def clockwork(days=40, tz=None, **options):
     return FlowDataset(wave[:, None] * [1, 2], EDGES, time=time, **{"horizon": 24, **options})
 
 
+def noisy_clockwork():
+    data = clockwork(days=80)
+    return data.replace(flow=np.random.default_rng(0).poisson(10 * data.flow))
+
+
 def context(batch, name):
     return batch.edge_context[:, :, list(CONTEXTS).index(name)]
 
@@ -76,10 +81,34 @@ def test_weeks_of_zeros_are_forgotten_once_the_counter_is_back():
     assert_close(batch.edge_profile[:, :, 12:], batch.edge_target, atol=0, rtol=0.05)
 
 
+@pytest.mark.parametrize("factor", [0.3, 5])
+def test_a_window_keeps_one_level_while_a_change_is_taken_up(factor):
+    plain, data = noisy_clockwork(), noisy_clockwork()
+    data.flow[24 * 58 + 9 :] *= factor
+    for window in range(24 * 60, 24 * 76, 17):
+        batch, usual = data.batch([window]), plain.batch([window]).edge_profile
+        even = usual * batch.edge_profile.sum() / usual.sum()
+        assert (batch.edge_profile - even).abs().sum() < 0.2 * even.sum(), window
+        yesterday = (batch.edge_profile + context(batch, "yesterday"))[0, :, 12:-1]
+        read = data.gather(window - 12 + np.arange(23)).transpose(0, 1)
+        assert_close((yesterday - read).abs().nanquantile(1).item(), 0.0, atol=0.01, rtol=0)
+        assert yesterday.isnan().sum() < yesterday.numel() / 4
+
+
+def test_the_profile_is_back_a_day_after_a_change_has_ended():
+    plain, data = noisy_clockwork(), noisy_clockwork()
+    data.flow[24 * 58 : 24 * 68] *= 3
+    windows = range(24 * 69, 24 * 76, 17)
+    usual = plain.batch(windows).edge_profile
+    assert_close(data.batch(windows).edge_profile, usual, atol=0, rtol=0.1)
+
+
 def test_a_lasting_change_becomes_the_profile():
-    data = clockwork(days=60)
-    data.flow[24 * 49 :] *= 5
-    batch = data.batch([24 * 52 - 12])  # three days later
+    data = clockwork(days=80)
+    data.flow[24 * 56 :] *= 5
+    steps = 24 * 59 + np.arange(24)  # three days later
+    assert data.baseline.usual(steps, None) == pytest.approx(data.flow[steps], rel=0.03)
+    batch = data.batch([24 * 60 - 12])  # a day after that, a whole window has taken it up
     assert_close(batch.edge_profile[:, :, 12:], batch.edge_target, atol=0, rtol=0.03)
 
 

@@ -70,6 +70,17 @@ def test_a_wild_reading_in_training_costs_nothing_and_one_in_the_test_part_is_sc
     assert forecaster.evaluate(edited(data, (-1, 0), 999999))["test"]["mae"] > clean + 1
 
 
+def test_a_fivefold_rise_is_followed_on_every_day_after_it(case):
+    data, forecaster, day = case
+    last = len(data.flow) - data.horizon - 1
+    for days in np.arange(2, 9, 0.5):
+        start = last - int(days * day)
+        risen = edited(data, (slice(start, None), 11), 5 * data.flow[start:, 11])
+        batch = forecaster.dataset.replace(flow=risen.flow).batch([last - data.history + 1])
+        total = forecaster.predictor(batch).median[0, 11].sum() / batch.edge_target[0, 11].sum()
+        assert 0.7 < total < 1.3, days
+
+
 @pytest.mark.parametrize("fault", ["stuck", "outage", "spike", "blackout"])
 def test_a_broken_counter_is_named_and_hardly_moves_its_forecast(case, fault):
     data, forecaster, day = case

@@ -10,9 +10,10 @@ from ..ops.missing import nanmean
 from ..series.calendar import DAY, Calendar
 from ..series.covariates import Covariates
 from ..series.storage import take_rows
-from .baselines import Baseline, Columns
+from .baselines import Baseline
 from .episodes import step_seconds
-from .glitches import blank_past_surges, glitches
+from .glitches import Habits, blank_past_surges, glitches
+from .level_change import keep_one_level
 from .profile import INERTIA_HOURS
 
 _LEVEL_HOURS = 0.2
@@ -64,8 +65,11 @@ class WindowCutter:
         steps, recent = last + lead, last + np.arange(1 - self.trend, 1)
         latest = take_rows(baseline.series, recent, columns), baseline.usual(recent, columns)
         tables = baseline.window(steps, lead, columns)
-        baseline.forget(tables[3:], self._screen(*latest, columns, as_inputs=True), self.horizon)
-        if (habits := baseline.profile.habits_of(columns)) is not None:
+        habits = baseline.profile.habits_of(columns)
+        if habits is not None:
+            seasonal = baseline.seasonal(np.hstack([recent, steps[:, history:]]), columns)
+            keep_one_level(latest[0], (latest[1], tables[0]), tables[3:], seasonal, ~habits.idles)
+            baseline.forget(tables[3:], self._screen(*latest, habits, as_inputs=True), self.horizon)
             blank_past_surges(tables[3:], latest[0], tables[0], habits)
         flow, before = map(self._tensor, latest)
         (usual, spread, borrowed), contexts = map(self._tensor, tables[:3]), tables[3:]
@@ -84,7 +88,8 @@ class WindowCutter:
             sound = take_rows(baseline.series, steps[guard_targets], columns)
             # From zeros that go on from the inputs, a model learns to follow a closure.
             is_closed = (sound == 0) & (latest[0][guard_targets, -1:] == 0)
-            self._screen(sound, tables[0][guard_targets], columns, as_inputs=False)
+            if habits is not None:
+                self._screen(sound, tables[0][guard_targets], habits, as_inputs=False)
             target[guard_targets] = np.where(is_closed, 0, sound)[:, history:]
         series = {
             "edge_flow": flow[:, -history:],
@@ -106,12 +111,9 @@ class WindowCutter:
         return series
 
     def _screen(
-        self, flow: np.ndarray, usual: np.ndarray, columns: Columns, *, as_inputs: bool
+        self, flow: np.ndarray, usual: np.ndarray, habits: Habits, *, as_inputs: bool
     ) -> np.ndarray:
         """Blanks the glitches in ``flow``, and returns where they were."""
-        habits = self.baseline.profile.habits_of(columns)
-        if habits is None:
-            return np.zeros(flow.shape, bool)
         found = glitches(
             flow, usual, habits, step_seconds(self.baseline.calendar), as_inputs=as_inputs
         )
