@@ -183,8 +183,10 @@ class RecentBaseline(Baseline):
 
     def _with_neighbours(self, steps: np.ndarray) -> np.ndarray:
         """Training comes to need all its steps, and whole days are summed up faster than scraps."""
+        if not (self._train_steps and self._holds_all):
+            return steps
         days = np.unique(steps // self._day)[:, None] * self._day + np.arange(self._day)
-        return np.union1d(steps, days[(days >= 0) & (days < self._train_steps * self._holds_all)])
+        return np.union1d(steps, days[(days >= 0) & (days < self._train_steps)])
 
     def _hold(self, steps: np.ndarray, ahead: int) -> None:
         if ahead not in self._tables:

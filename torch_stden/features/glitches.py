@@ -80,8 +80,9 @@ def glitches(
     and a miscounted step are marked there too, but not in targets: intervals must allow for real
     ones.
     """
-    found, suspect = _blackouts(flow, usual, habits), _may_be_frozen(flow, usual, habits)
-    found[:, 1:] |= _is_stale(flow, habits)
+    change = abs(np.diff(flow, axis=1))
+    found, suspect = _blackouts(flow, usual, habits), _may_be_frozen(flow, change, usual, habits)
+    found[:, 1:] |= _is_stale(flow, change, habits)
     if as_inputs:
         found[:, -1] |= _is_miscounted(flow[:, -2:], usual[:, -2:])
         suspect |= np.fmax.reduce(abs(flow - usual), 1) > habits.jump
@@ -118,9 +119,8 @@ def _blackouts(flow: np.ndarray, usual: np.ndarray, habits: Habits) -> np.ndarra
     return found
 
 
-def _is_stale(flow: np.ndarray, habits: Habits) -> np.ndarray:
+def _is_stale(flow: np.ndarray, change: np.ndarray, habits: Habits) -> np.ndarray:
     """Whether all series repeat the step before, though many should not: the feed has frozen."""
-    change = abs(np.diff(flow, axis=1))
     is_stale = np.fmax.reduce(change, 2, keepdims=True) == 0
     if not is_stale.any():
         return is_stale
@@ -140,9 +140,11 @@ def _is_miscounted(flow: np.ndarray, usual: np.ndarray) -> np.ndarray:
     return moved >= np.maximum(_NEARLY_ALL * compared.sum(1, keepdims=True), _MANY_SERIES)
 
 
-def _may_be_frozen(flow: np.ndarray, usual: np.ndarray, habits: Habits) -> np.ndarray:
+def _may_be_frozen(
+    flow: np.ndarray, change: np.ndarray, usual: np.ndarray, habits: Habits
+) -> np.ndarray:
     """Most series would not reach a limit even if all their zeros, or repeats, were one run."""
-    zero, change = flow == 0, abs(np.diff(flow, axis=1))
+    zero = flow == 0
     repeats = ~((change > 0) | zero[:, 1:])  # or gaps
     repeats = ((repeats[:, 1:] & repeats[:, :-1]).sum(1, np.int16) + 1) * (change == 0).any(1)
     surprise = repeats * repeat_surprise(np.fmax.reduce(abs(flow), 1) / habits.unit)

@@ -35,7 +35,8 @@ class Guard:
     A reading is wild if it is over four times its series' high level, or negative in a channel
     that is not signed. A level that lasts, with readings that differ from one another, becomes the
     high level for a week, so a real change is followed and a stuck counter is not. A level that is
-    out of all proportion, to its series and to the network, must come back for five days first.
+    out of all proportion, to its series and to the network, must come back for five days first,
+    going down as well as up.
 
     Args:
         high: Each series' high level, ``[columns, channels]``. NaN is unknown: the highest of the
