@@ -15,7 +15,8 @@ _FEW_DAYS = 15  # until then, training shows too little of a week before
 _ENOUGH_DAYS, _ENOUGH_WINDOWS = 8, 36
 _SHARES = torch.linspace(0, 1, 5)
 _LEAST_GAIN = 0.02  # validation is noisy, so a tie goes to the model
-_SHARPNESS = 6  # a rule with a tenth more error counts about half as much
+# Powers of a rule's error on all series, and on one; a tenth more on both halves its weight.
+_SHARPNESS, _OWN_SHARPNESS = 5, 2
 _FADING = 0.9  # of a deviation, with each step
 _DAYS = [list(CONTEXTS).index(name) for name in ("yesterday", "same weekday")]
 
@@ -77,7 +78,9 @@ def untrained_forecast(batch: Data, targets: int) -> Tensor:
 
 
 def _trust(errors: Tensor) -> Tensor:
-    """Weights ``[rules, B, 1, 1, F]`` from ``[rules, B, M, steps, F]``; all series count alike."""
+    """Weights ``[rules, B, M, 1, F]`` from ``[rules, B, M, steps, F]``."""
     sums = errors.abs().nansum(3, keepdim=True)
-    relative = (sums / sums.mean(0)).nanmean(2, keepdim=True).nan_to_num(1)
-    return (-_SHARPNESS * relative.clamp(min=1e-6).log()).softmax(0)
+    own = sums / sums.mean(0)
+    common = own.nanmean(2, keepdim=True).nan_to_num(1).clamp(min=1e-6)
+    doubt = _SHARPNESS * common.log() + _OWN_SHARPNESS * (own.nan_to_num(1) + 0.05).log()
+    return (-doubt).softmax(0)
