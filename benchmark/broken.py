@@ -40,6 +40,16 @@ def faults(hour, high, rng):
         ),
         "A day of zeros, until three hours ago": (24 * hour, 3 * hour, lambda flow: 0),
         "Ten days of zeros, until six hours ago": (240 * hour, 6 * hour, lambda flow: 0),
+        "Ten days at a third of the flow, until six hours ago": (
+            240 * hour,
+            6 * hour,
+            lambda flow: flow / 3,
+        ),
+        "Four days at three times the flow, until a day ago": (
+            96 * hour,
+            24 * hour,
+            lambda flow: flow * 3,
+        ),
         "Six hours of zeros, until now": (6 * hour, 0, lambda flow: 0),
     }
 

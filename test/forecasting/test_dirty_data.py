@@ -1,5 +1,7 @@
 """What broken counters, unequal series and little data do to a forecast of simulated counts."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -70,15 +72,27 @@ def test_a_wild_reading_in_training_costs_nothing_and_one_in_the_test_part_is_sc
     assert forecaster.evaluate(edited(data, (-1, 0), 999999))["test"]["mae"] > clean + 1
 
 
-def test_a_fivefold_rise_is_followed_on_every_day_after_it(case):
+def share_forecast(case, factor, began, ended=None):
+    """The last forecast's total over the true one, after a change of the busiest road's flow."""
     data, forecaster, day = case
-    last = len(data.flow) - data.horizon - 1
-    for days in np.arange(2, 9, 0.5):
-        start = last - int(days * day)
-        risen = edited(data, (slice(start, None), 11), 5 * data.flow[start:, 11])
-        batch = forecaster.dataset.replace(flow=risen.flow).batch([last - data.history + 1])
-        total = forecaster.predictor(batch).median[0, 11].sum() / batch.edge_target[0, 11].sum()
-        assert 0.7 < total < 1.3, days
+    known = len(data.flow) - data.horizon
+    steps = slice(known - int(began * day), ended and known - int(ended * day))
+    changed = edited(data, (steps, 11), factor * data.flow[steps, 11])
+    batch = forecaster.dataset.replace(flow=changed.flow).batch([known - data.history])
+    return forecaster.predictor(batch).median[0, 11].sum() / batch.edge_target[0, 11].sum()
+
+
+@pytest.mark.parametrize(("factor", "error"), [(5, 0.3), (0.3, 0.15)])
+def test_a_large_change_is_followed_on_every_day_after_it(case, factor, error):
+    for began in np.arange(2, 9, 0.5):
+        assert share_forecast(case, factor, began) == pytest.approx(1, abs=error), began
+
+
+@pytest.mark.parametrize("factor", [0.3, 3])
+def test_a_large_change_is_forgotten_once_it_has_ended(case, factor):
+    for days, ended in product((4, 10), (0.25, 1, 3)):
+        share = share_forecast(case, factor, days + ended, ended)
+        assert share == pytest.approx(1, abs=0.2), (days, ended)
 
 
 @pytest.mark.parametrize("fault", ["stuck", "outage", "spike", "blackout"])

@@ -1,8 +1,7 @@
-"""Keeps a window's usual flows at one level while they take up a large, lasting change.
+"""Puts a window's usual flows at one level during and after a large, lasting change.
 
 Each time of day and kind of day takes it up once its own past days show it. Between steps that
-have and steps that have not, a model would count the change twice, or not at all. The same holds
-when the change has ended.
+have and steps that have not, a model would count the change twice, or not at all.
 """
 
 from typing import Any
@@ -11,8 +10,9 @@ import numpy as np
 
 from .declared import CONTEXTS
 
-_LARGE_CHANGE = 1.4  # a factor, up or down
+_SMALL_CHANGE, _LARGE_CHANGE, _ENDED_CHANGE = 1.25, 1.4, 1.6  # factors, up or down
 _OTHER_SHAPE, _SAME_SHAPE = 0.15, 0.3  # misfits of the usual flows, and of the noisier readings
+_YESTERDAY = list(CONTEXTS).index("yesterday")
 _OWN_PROFILE = list(CONTEXTS).index("day before")  # the others are relative to the window's
 
 
@@ -23,35 +23,78 @@ def keep_one_level(
     seasonal: np.ndarray,
     allowed: np.ndarray,
 ) -> None:
-    """Where ``usual`` is caught between levels, overwrites it with a multiple of ``seasonal``.
+    """Where ``usual`` is at a wrong level, or at two, overwrites it with ``seasonal``, rescaled.
 
     Args:
         flow: The latest readings. Like the others, it is ``[windows, steps, columns, channels]``.
         usual: At their steps, and at those of the window. The two overlap in its history.
-        contexts: At the window's steps.
+        contexts: At the window's steps. One at another level is rescaled too, or blanked.
         seasonal: The training profile, from the first reading to the end of the window.
         allowed: The series that may be changed, ``[columns, channels]``.
     """
     past, span = flow.shape[1], usual[1].shape[1]
     lately, ahead = seasonal[:, :past], seasonal[:, past:]
-    parts = flow, usual[0], usual[1][:, -ahead.shape[1] :]
+    history = span - ahead.shape[1]
+    parts = flow, usual[0], usual[1][:, history:]
     levels = np.stack(list(map(_ratio, parts, (lately, lately, ahead), strict=True)))
-    has_changed = (levels > _LARGE_CHANGE) | (levels < 1 / _LARGE_CHANGE)
-    window, *series = suspect = np.nonzero(allowed & has_changed.any(0))
+    window, *series = suspect = np.nonzero(allowed & _differ(levels, 1, _LARGE_CHANGE).any(0))
     if not len(window):
         return
     at: Any = window, slice(None), *series
-    goes_on = has_changed[0][suspect]
     shape, whole = seasonal[at], np.concatenate([part[at] for part in parts[1:]], 1)
-    # The lower level does least harm while the change goes on.
-    level = np.where(goes_on, levels[1:].min(0)[suspect], levels[0][suspect])
-    is_caught = ~goes_on | (_misfit(whole, shape) > _OTHER_SHAPE)
-    is_caught &= (_misfit(flow[at], lately[at]) < _SAME_SHAPE) & (level > 0)
+    yesterday = (usual[1][at] + contexts[_YESTERDAY][at])[:, :history]
+    level, is_settled, fits = _present_level(flow[at], yesterday, lately[at])
+    # Until then, the lower level does least harm.
+    level = np.where(is_settled, level, levels[1:].min(0)[suspect])
+    is_caught = fits & (level > 0) & (is_settled | (_misfit(whole, shape) > _OTHER_SHAPE))
+
     at = window[is_caught], slice(None), *(part[is_caught] for part in series)
-    even = level[is_caught, None] * shape[is_caught]
+    level, shape, is_settled = level[is_caught, None], shape[is_caught], is_settled[is_caught, None]
+    even, shape = level * shape, shape[:, -span:]
     for number, context in enumerate(contexts):
-        context[at] += np.nan if number == _OWN_PROFILE else usual[1][at] - even[:, -span:]
+        values = context[at] + usual[1][at]
+        early, own = (_ratio(values[:, :n], shape[:, :n])[:, None] for n in (history, span))
+        is_outdated = is_settled & _differ(early, level) & _differ(own, level)
+        values = np.where(is_outdated, np.where(_differ(own, 1), np.nan, values * level), values)
+        context[at] = np.nan if number == _OWN_PROFILE else values - even[:, -span:]
     usual[0][at], usual[1][at] = even[:, :past], even[:, -span:]
+
+
+def blank_ended_changes(
+    contexts: list[np.ndarray], flow: np.ndarray, usual: np.ndarray, allowed: np.ndarray
+) -> None:
+    """Blanks each context that was far from ``usual`` in a history whose ``flow`` was not."""
+    history = flow.shape[1]
+    level = _ratio(flow, usual[:, :history])
+    is_normal = allowed & (level > 0) & ~_differ(level, 1)
+    total = np.where(is_normal, usual[:, :history].sum(1), np.nan)
+    for context in contexts:
+        is_far = _differ(total + context[:, :history].sum(1), total, _ENDED_CHANGE)
+        window, *series = np.nonzero(is_far)
+        context[window, :, *series] = np.nan
+
+
+def _present_level(
+    flow: np.ndarray, yesterday: np.ndarray, shape: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The multiple of ``shape`` that ``flow`` is, whether it will last, and whether it fits.
+
+    It will last if it is near 1, or far below, as ``yesterday`` was. A rise is left to the model,
+    whose errors are then small beside the flow.
+    """
+    quarter = slice(-max(flow.shape[1] // 4, 1), None)
+    level, newest = _ratio(flow, shape), _ratio(flow[:, quarter], shape[:, quarter])
+    before = _ratio(yesterday, shape[:, -yesterday.shape[1] :])
+    is_moving = _differ(newest, level)
+    is_back = is_moving & ~_differ(newest, 1)
+    stays_low = ~is_moving & (np.maximum(before, level) < 1 / _LARGE_CHANGE)
+    is_settled = is_back | ~_differ(level, 1, _LARGE_CHANGE) | stays_low
+    misfit = np.where(is_back, _misfit(flow[:, quarter], shape[:, quarter]), _misfit(flow, shape))
+    return np.where(is_back, 1, level), is_settled, misfit < _SAME_SHAPE
+
+
+def _differ(level: np.ndarray, other: Any, factor: float = _SMALL_CHANGE) -> np.ndarray:
+    return (level > other * factor) | (other > level * factor)
 
 
 def _ratio(values: np.ndarray, shape: np.ndarray) -> np.ndarray:

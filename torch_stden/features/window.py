@@ -13,7 +13,7 @@ from ..series.storage import take_rows
 from .baselines import Baseline
 from .episodes import step_seconds
 from .glitches import Habits, blank_past_surges, glitches
-from .level_change import keep_one_level
+from .level_change import blank_ended_changes, keep_one_level
 from .profile import INERTIA_HOURS
 
 _LEVEL_HOURS = 0.2
@@ -70,6 +70,7 @@ class WindowCutter:
             seasonal = baseline.seasonal(np.hstack([recent, steps[:, history:]]), columns)
             keep_one_level(latest[0], (latest[1], tables[0]), tables[3:], seasonal, ~habits.idles)
             baseline.forget(tables[3:], self._screen(*latest, habits, as_inputs=True), self.horizon)
+            blank_ended_changes(tables[3:], latest[0][:, -history:], tables[0], ~habits.idles)
             blank_past_surges(tables[3:], latest[0], tables[0], habits)
         flow, before = map(self._tensor, latest)
         (usual, spread, borrowed), contexts = map(self._tensor, tables[:3]), tables[3:]

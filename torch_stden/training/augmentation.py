@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..features.declared import CONTEXTS
 from ..ops.missing import nanmean
 
-_DIVERTED_EDGES, _DIVERTED_WINDOWS = 0.03, 0.03
+_DIVERTED_EDGES, _ENDED_EDGES, _DIVERTED_WINDOWS = 0.05, 0.02, 0.03
 _FARTHEST_ZERO = 30  # in a series' scale; or a level such as 1000 ± 1 would swamp the loss
 
 
@@ -25,33 +25,40 @@ def disrupt(batch: Data, share: float) -> Data:
 
 
 def divert_flows(batch: Data) -> Data:
-    """Imitates closures, detours and growth, so that a model follows a lasting change.
+    """Imitates closures, detours and growth, so that a model follows a change and its end.
 
-    In every window, 3% of the edges have their flows multiplied by a factor from 0 to 4, as do
-    all edges in 3% of the windows, by 0.5 to 1.7. The change is hours to weeks old.
+    In every window, 5% of the edges have their flows multiplied by a factor from 0 to 4, as do
+    all edges in 3% of the windows, by 0.5 to 1.7. The change has lasted hours to weeks. Two in
+    five of the single edges have been back to normal for up to a week.
     """
     batch, flow = copy.copy(batch), batch.edge_flow
-    chosen, size, age = torch.rand(3, *flow.shape[:2], 1, 1, device=flow.device)
+    chosen, size, age, end = torch.rand(4, *flow.shape[:2], 1, 1, device=flow.device)
     together, common_size, common_age = torch.rand(3, len(flow), 1, 1, 1, device=flow.device)
     together = together < _DIVERTED_WINDOWS
     change = (chosen < _DIVERTED_EDGES) * (4 * (size - 0.15).clamp(min=0) ** 2 / 0.85**2 - 1)
     change = change.where(~together, 1.2 * common_size - 0.5)
-    days = 0.25 * 64 ** age.where(~together, common_age)
+    has_ended = (chosen < _ENDED_EDGES) & ~together
+    # How many days ago it ended, and began.
+    ended = has_ended * 0.15 * 40**end
+    began = ended + 0.25 * 64 ** age.where(~together, common_age)
     usual, scale = batch.edge_profile - batch.edge_zero, batch.edge_scale
     change = change * (_FARTHEST_ZERO * scale[:, :, :1] / scale[:, :, 2:]).nan_to_num(1).clamp(
         max=1
     )
-    for key in ("edge_flow", "edge_target"):
+    # A batch does not know its step, so every history is taken to span half a day.
+    ago = torch.linspace(0.5, 0, flow.size(2), device=flow.device).unsqueeze(1)
+    for key, is_changed in (("edge_flow", ago >= ended), ("edge_target", ~has_ended)):
         channels = slice(batch[key].size(-1))
         moved = batch[key] - batch.edge_zero[..., channels]
-        batch[key] = torch.addcmul(batch[key], moved, change[..., channels])
-    shift = (batch.edge_trend + scale[:, :, 2:]) * change * days.clamp(max=1)
+        batch[key] = torch.addcmul(batch[key], moved, change[..., channels] * is_changed)
+    lately = began.clamp(max=1) - ended.clamp(max=1)
+    shift = (batch.edge_trend + scale[:, :, 2:]) * change * lately
     batch.edge_trend = batch.edge_trend + shift
     unrest = scale[:, :, 1:2].hypot(shift)
     batch.edge_scale = torch.cat([scale[:, :, :1], unrest, scale[:, :, 2:]], 2)
     if "edge_context" in batch:
-        delay = flow.new_tensor(list(CONTEXTS.values())[: batch.edge_context.size(2)])
-        shown = (2 * (days / delay.unsqueeze(1)).log()).sigmoid() * change
+        delay = flow.new_tensor(list(CONTEXTS.values())[: batch.edge_context.size(2)]).unsqueeze(1)
+        shown = (1 / (1 + (delay / began) ** 2) - 1 / (1 + (delay / ended) ** 2)) * change
         context = batch.edge_context
         batch.edge_context = context.addcmul(context + usual.unsqueeze(2), shown.unsqueeze(3))
     return batch
