@@ -34,6 +34,20 @@ def test_a_wild_reading_is_found_first_last_and_in_training(counts, value):
     assert wild(flow, calendar, 8 * day) == places
 
 
+def test_days_of_a_running_total_in_training_do_not_set_the_high_level(counts):
+    flow, _, day = counts
+    clean = Guard.fit(flow).high[0].item()
+    flow[2 * day : 7 * day, 0] = flow[2 * day : 7 * day, 0].cumsum(0)
+    assert Guard.fit(flow).high[0].item() < 5 * clean
+
+
+def test_a_counter_that_overflows_does_not_make_its_channel_signed(counts):
+    flow, calendar, day = counts
+    flow[day : day + 4, 0, 0] = -32768 + 500 * np.arange(4)
+    flow[9 * day, 1] = -1
+    assert wild(flow, calendar, 8 * day) == [*((day + n, 0) for n in range(4)), (9 * day, 1)]
+
+
 def test_a_counter_stuck_at_its_limit_stays_wild(counts):
     flow, calendar, day = counts
     flow[5 * day :, 0] = 65535

@@ -16,6 +16,7 @@ MARGIN = 4  # a wild reading is more than this many times its series' high level
 _HIGH = 0.95
 _LEAP, _LEAP_DAYS = 8, 5  # a factor that is out of all proportion, and the days that prove it
 _FEWEST_READINGS = 10
+_STRETCHES = 16  # of training; a counter may run wild in half of them
 _LASTING_READINGS, _LASTING_SECONDS = 3, 1800
 _MEMORY_STEPS, _MEMORY_SECONDS = 28, 7 * DAY
 
@@ -56,8 +57,9 @@ class Guard:
             high[block] = _high_level(values)
             for channel in np.flatnonzero(~signed):
                 readings = values[..., channel]
-                # Markers for a missing value, such as -1 and -9999, are few.
-                signed[channel] = len(np.unique(readings[readings < 0])) > 2 or (
+                # Markers for a missing value, such as -1, are few, and an overflow is far out.
+                plausible = (readings < 0) & ~(-readings > MARGIN * high[block, channel])
+                signed[channel] = len(np.unique(readings[plausible])) > 2 or (
                     np.mean(readings < 0) > 0.25
                 )
         return cls(torch.from_numpy(high), torch.from_numpy(signed))
@@ -121,7 +123,9 @@ def _high_level(values: np.ndarray) -> np.ndarray:
     change = abs(np.diff(values, axis=0, prepend=np.float32(np.nan)))
     # A stuck counter repeats itself, so repeats are left out, and so is what dwarfs the rest.
     sizes = np.where((values != 0) & (change != 0), abs(values), np.nan)
-    sizes[sizes > _LEAP * nanquantile(sizes, 0.75)] = np.nan
+    peaks = [np.fmax.reduce(part, initial=np.nan) for part in np.array_split(sizes, _STRETCHES)]
+    usual = np.fmin(nanquantile(sizes, 0.75), nanquantile(np.stack(peaks), 0.5))
+    sizes[sizes > _LEAP * usual] = np.nan
     resolution = np.nan_to_num(np.fmin.reduce(np.where(change > 0, change, np.nan)))
     high = nanquantile(sizes, _HIGH)
     high += 2 * np.fmin(resolution, high)  # a few more vehicles are never wild
