@@ -27,3 +27,12 @@ def test_hours_differ_less_the_fewer_days_show_it(days, ratio):
     noise = torch.tensor([1.0, 2.0]).repeat(12)
     found = widths(sample(noise), sample(noise), days)
     assert (found[1::2].mean() / found[::2].mean()).item() == pytest.approx(ratio, rel=0.1)
+
+
+@pytest.mark.parametrize("broken", [0, 5])
+def test_broken_counters_do_not_shift_the_means_of_the_others(broken):
+    outlook, noise = sample(1.0)
+    target = noise.square()  # its mean is 1
+    target[:50, :broken] = 60_000
+    calibration = Calibration.fit(*[(outlook, target)] * 2, floor := torch.zeros(1), 480, 20)
+    assert calibration.mean(outlook, floor).mean().item() == pytest.approx(1, abs=0.03)

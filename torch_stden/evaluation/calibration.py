@@ -17,6 +17,7 @@ LEVELS = np.array([0.2, 0.4, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.998])
 _FEWEST_VALUES, _MOST_GROUPS = 2000, 12  # steps ahead are calibrated in groups
 _HOURLY_RANGE = 0.02, 3
 _DOUBT_DAYS = 10
+_MOST_ERRORS = 3  # times the upper quartile of the series' squared errors
 
 
 class Outlook(NamedTuple):
@@ -190,14 +191,18 @@ def _fit_hours(below: Tensor, above: Tensor, hour: Tensor) -> Tensor:
 
 def _fit_skew(samples: Sequence[Sample]) -> Tensor:
     """Least squares, weighted so that the means add up to the targets."""
-    normal = torch.zeros(samples[0][1].size(3), 3, 4, dtype=torch.float64)
+    _, series, _, channels = samples[0][1].shape
+    sums = torch.zeros(series, channels, 4, 4, dtype=torch.float64)
     for outlook, target in samples:
         columns = torch.stack([*outlook[1:4], target - outlook.median])
         columns = columns * (outlook.below + outlook.above).rsqrt()
-        columns = (
-            columns.where(columns.sum(0).isfinite(), 0).flatten(1, 3).permute(2, 0, 1).double()
-        )
-        normal += columns[:, :3] @ columns.mT
+        columns = columns.where(columns.sum(0).isfinite(), 0).permute(2, 4, 0, 1, 3)
+        columns = columns.flatten(3).double()
+        sums += columns @ columns.mT
+    # The huge errors of one broken counter would shift the means of all series.
+    errors = sums[..., 3:, 3:]
+    most = _MOST_ERRORS * errors.where(errors > 0, torch.nan).nanquantile(0.75, 0)
+    normal = (sums * (most / errors).nan_to_num(1).clamp(max=1) ** 2).sum(0)[:, :3]
     return (torch.linalg.pinv(normal[..., :3], rtol=1e-5) @ normal[..., 3:])[..., 0].T.float()
 
 
