@@ -103,6 +103,31 @@ def test_the_profile_is_back_a_day_after_a_change_has_ended():
     assert_close(data.batch(windows).edge_profile, usual, atol=0, rtol=0.1)
 
 
+@pytest.mark.parametrize("horizon", [6, 24])
+def test_a_new_habit_is_not_judged_by_the_shape_of_training(horizon):
+    data = noisy_clockwork().replace(horizon=horizon).fitted()
+    is_rush = (data.time.day_of_week < 5) & (abs(data.time.hour - 12) < 7)
+    quiet = data.replace(flow=data.flow * np.where(is_rush, 0.5, 1)[:, None, None])
+    batch = quiet.batch(range(24 * 70, 24 * 77, 5))
+    assert_close(batch.edge_profile[:, :, 12:], batch.edge_target, atol=0, rtol=0.15)
+
+
+def test_a_fall_is_in_the_window_after_two_days():
+    data = noisy_clockwork()
+    data.flow[24 * 64 :] *= 0.3
+    batch = data.batch(range(24 * 66, 24 * 79 - 12, 7))
+    assert_close(batch.edge_profile[:, :, 12:], batch.edge_target, atol=0, rtol=0.3)
+    week_before = batch.edge_profile + context(batch, "week before")
+    assert (week_before[:, :, 12:] / batch.edge_target).nanmedian() == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("options", [{"recent_weeks": 0}, {"time": None}])
+def test_a_fixed_profile_stays_as_it_is_after_a_change(options):
+    data = noisy_clockwork().replace(**options).fitted()
+    fallen = data.replace(flow=data.flow * np.float32(0.3))
+    assert fallen.batch([-1]).edge_profile.equal(data.batch([-1]).edge_profile)
+
+
 def test_a_lasting_change_becomes_the_profile():
     data = clockwork(days=80)
     data.flow[24 * 56 :] *= 5

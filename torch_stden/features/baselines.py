@@ -29,6 +29,7 @@ class Baseline(ABC):
 
     contexts: int
     lookback: int  # the steps that are read before the one asked for
+    week_steps = 0  # after which the pattern repeats, if the usual flows follow recent weeks
 
     def __init__(self, series: np.ndarray, calendar: Calendar | None, profile: Profile) -> None:
         self.series, self.calendar, self.profile = series, calendar, profile
@@ -124,6 +125,7 @@ class RecentBaseline(Baseline):
         self._day, self._kernel = self._unit // calendar.step_seconds, smoothing_kernel(calendar)
         self._week = {DAY: 7, 7 * DAY: _WEEKS_IN_A_YEAR}.get(self._unit, 10**4)
         self._days, self._weeks, self._train_steps = 7 * weeks, 2 * weeks, train_steps
+        self.week_steps = self._week * self._day
         days_ahead = self._days_ahead(np.array(horizon)).item()
         farthest = self._ages(days_ahead)[-1] + 1
         self.lookback = math.ceil((farthest + 0.1) * self._unit / calendar.step_seconds) + 4

@@ -21,6 +21,7 @@ def keep_one_level(
     usual: tuple[np.ndarray, np.ndarray],
     contexts: list[np.ndarray],
     seasonal: np.ndarray,
+    weeks_before: np.ndarray,
     allowed: np.ndarray,
 ) -> None:
     """Where ``usual`` is at a wrong level, or at two, overwrites it with ``seasonal``, rescaled.
@@ -30,6 +31,7 @@ def keep_one_level(
         usual: At their steps, and at those of the window. The two overlap in its history.
         contexts: At the window's steps. One at another level is rescaled too, or blanked.
         seasonal: The training profile, from the first reading to the end of the window.
+        weeks_before: The readings at those steps, stacked for some earlier weeks.
         allowed: The series that may be changed, ``[columns, channels]``.
     """
     past, span = flow.shape[1], usual[1].shape[1]
@@ -47,6 +49,7 @@ def keep_one_level(
     # Until then, the lower level does least harm.
     level = np.where(is_settled, level, levels[1:].min(0)[suspect])
     is_caught = fits & (level > 0) & (is_settled | (_misfit(whole, shape) > _OTHER_SHAPE))
+    is_caught &= ~_is_borne_out(whole, shape, flow[at], [week[at] for week in weeks_before])
 
     at = window[is_caught], slice(None), *(part[is_caught] for part in series)
     level, shape, is_settled = level[is_caught, None], shape[is_caught], is_settled[is_caught, None]
@@ -82,7 +85,7 @@ def _present_level(
     It will last if it is near 1, or far below, as ``yesterday`` was. A rise is left to the model,
     whose errors are then small beside the flow.
     """
-    quarter = slice(-max(flow.shape[1] // 4, 1), None)
+    quarter = _last_quarter(flow.shape[1])
     level, newest = _ratio(flow, shape), _ratio(flow[:, quarter], shape[:, quarter])
     before = _ratio(yesterday, shape[:, -yesterday.shape[1] :])
     is_moving = _differ(newest, level)
@@ -91,6 +94,28 @@ def _present_level(
     is_settled = is_back | ~_differ(level, 1, _LARGE_CHANGE) | stays_low
     misfit = np.where(is_back, _misfit(flow[:, quarter], shape[:, quarter]), _misfit(flow, shape))
     return np.where(is_back, 1, level), is_settled, misfit < _SAME_SHAPE
+
+
+def _is_borne_out(
+    usual: np.ndarray, rival: np.ndarray, flow: np.ndarray, weeks: list[np.ndarray]
+) -> np.ndarray:
+    """Whether ``flow`` and a week keep to ``usual``, whose shape fits better than ``rival``."""
+    past = flow.shape[1]
+    lately, newest, ahead = slice(past), _last_quarter(past), slice(past, None)
+
+    def agrees(values: np.ndarray, parts: tuple[slice, slice], factor: float) -> np.ndarray:
+        levels = np.stack([_ratio(values[:, part], usual[:, part]) for part in parts])
+        return ((levels > 0) & ~_differ(levels, 1, factor)).all(0)
+
+    witnesses = [
+        agrees(week, (lately, ahead), _SMALL_CHANGE) & (_misfit(week, usual) < _misfit(week, rival))
+        for week in weeks
+    ]
+    return agrees(flow, (lately, newest), _LARGE_CHANGE) & np.any(witnesses, 0)
+
+
+def _last_quarter(steps: int) -> slice:
+    return slice(steps - max(steps // 4, 1), steps)
 
 
 def _differ(level: np.ndarray, other: Any, factor: float = _SMALL_CHANGE) -> np.ndarray:

@@ -67,8 +67,9 @@ class WindowCutter:
         tables = baseline.window(steps, lead, columns)
         habits = baseline.profile.habits_of(columns)
         if habits is not None:
-            seasonal = baseline.seasonal(np.hstack([recent, steps[:, history:]]), columns)
-            keep_one_level(latest[0], (latest[1], tables[0]), tables[3:], seasonal, ~habits.idles)
+            if baseline.week_steps:
+                whole = np.hstack([recent, steps[:, history:]])
+                self._settle_levels(*latest, tables, whole, columns, ~habits.idles)
             baseline.forget(tables[3:], self._screen(*latest, habits, as_inputs=True), self.horizon)
             blank_ended_changes(tables[3:], latest[0][:, -history:], tables[0], ~habits.idles)
             blank_past_surges(tables[3:], latest[0], tables[0], habits)
@@ -110,6 +111,22 @@ class WindowCutter:
         if self.covariates is not None and self.covariates.size:
             series["covariate"] = torch.from_numpy(self.covariates.at(steps))
         return series
+
+    def _settle_levels(
+        self,
+        flow: np.ndarray,
+        before: np.ndarray,
+        tables: list[np.ndarray],
+        steps: np.ndarray,
+        columns: np.ndarray | None,
+        allowed: np.ndarray,
+    ) -> None:
+        """``steps`` run from the first of ``flow`` to the end of the window."""
+        baseline, week = self.baseline, self.baseline.week_steps
+        lags = week * (-(-self.horizon // week) + np.arange(2))
+        earlier = take_rows(baseline.series, steps - lags[:, None, None], columns)
+        seasonal = baseline.seasonal(steps, columns)
+        keep_one_level(flow, (before, tables[0]), tables[3:], seasonal, earlier, allowed)
 
     def _screen(
         self, flow: np.ndarray, usual: np.ndarray, habits: Habits, *, as_inputs: bool
