@@ -49,7 +49,11 @@ def keep_one_level(
     # Until then, the lower level does least harm.
     level = np.where(is_settled, level, levels[1:].min(0)[suspect])
     is_caught = fits & (level > 0) & (is_settled | (_misfit(whole, shape) > _OTHER_SHAPE))
-    is_caught &= ~_is_borne_out(whole, shape, flow[at], [week[at] for week in weeks_before])
+    if is_caught.any():
+        weeks = np.moveaxis(weeks_before, 0, -1)[at]
+        is_caught &= ~_is_borne_out(whole, shape, flow[at], weeks)
+    if not is_caught.any():
+        return
 
     at = window[is_caught], slice(None), *(part[is_caught] for part in series)
     level, shape, is_settled = level[is_caught, None], shape[is_caught], is_settled[is_caught, None]
@@ -97,21 +101,20 @@ def _present_level(
 
 
 def _is_borne_out(
-    usual: np.ndarray, rival: np.ndarray, flow: np.ndarray, weeks: list[np.ndarray]
+    usual: np.ndarray, rival: np.ndarray, flow: np.ndarray, weeks: np.ndarray
 ) -> np.ndarray:
     """Whether ``flow`` and a week keep to ``usual``, whose shape fits better than ``rival``."""
     past = flow.shape[1]
     lately, newest, ahead = slice(past), _last_quarter(past), slice(past, None)
+    usual, rival, flow = usual[..., None], rival[..., None], flow[..., None]  # beside the weeks
 
     def agrees(values: np.ndarray, parts: tuple[slice, slice], factor: float) -> np.ndarray:
         levels = np.stack([_ratio(values[:, part], usual[:, part]) for part in parts])
         return ((levels > 0) & ~_differ(levels, 1, factor)).all(0)
 
-    witnesses = [
-        agrees(week, (lately, ahead), _SMALL_CHANGE) & (_misfit(week, usual) < _misfit(week, rival))
-        for week in weeks
-    ]
-    return agrees(flow, (lately, newest), _LARGE_CHANGE) & np.any(witnesses, 0)
+    witnesses = agrees(weeks, (lately, ahead), _SMALL_CHANGE)
+    witnesses &= _misfit(weeks, usual) < _misfit(weeks, rival)
+    return (witnesses & agrees(flow, (lately, newest), _LARGE_CHANGE)).any(1)
 
 
 def _last_quarter(steps: int) -> slice:
@@ -124,8 +127,9 @@ def _differ(level: np.ndarray, other: Any, factor: float = _SMALL_CHANGE) -> np.
 
 def _ratio(values: np.ndarray, shape: np.ndarray) -> np.ndarray:
     """Of the sums over the steps that have values; NaN if those of ``shape`` are not positive."""
-    total = (shape * (values == values)).sum(1)
-    return np.nansum(values, 1) / np.where(total > 0, total, np.nan)
+    known = values == values
+    total = (shape * known).sum(1)
+    return np.where(known, values, 0).sum(1) / np.where(total > 0, total, np.nan)
 
 
 def _misfit(values: np.ndarray, shape: np.ndarray) -> np.ndarray:
