@@ -112,6 +112,15 @@ def test_a_new_habit_is_not_judged_by_the_shape_of_training(horizon):
     assert_close(batch.edge_profile[:, :, 12:], batch.edge_target, atol=0, rtol=0.15)
 
 
+@pytest.mark.parametrize("closed", ["hour < 6", "9 < hour < 16", "weekday > 4"])
+def test_a_closure_by_the_clock_is_taken_up_after_training(closed):
+    data = noisy_clockwork().replace(horizon=4).fitted()
+    clock = pd.DataFrame({"hour": data.time.hour, "weekday": data.time.day_of_week})
+    shut = data.replace(flow=data.flow * ~clock.eval(closed).to_numpy()[:, None, None])
+    batch = shut.batch(range(24 * 70, 24 * 77))
+    assert_close(batch.edge_profile[:, :, 12:], batch.edge_target, atol=1, rtol=0.15)
+
+
 def test_a_fall_is_in_the_window_after_two_days():
     data = noisy_clockwork()
     data.flow[24 * 64 :] *= 0.3

@@ -256,7 +256,8 @@ class RecentBaseline(Baseline):
         noise = step_noise(now[1:] - 2 * before[1:] + earlier[1:]) / 1.5
         dark = self._in_long_zeros(every, now == 0, steps - ahead * self._day, columns)
         scale, profile = self.scale(columns), self.seasonal(steps, columns)
-        now[outages(now, flat, dark, profile, self.profile.habits_of(columns))] = np.nan
+        weekday = 1 + np.flatnonzero(ages % self._week == 0)
+        now[outages(now, flat, dark, weekday, profile, self.profile.habits_of(columns))] = np.nan
         profile[(steps < self._train_steps) & (self._train_steps > 0)] = np.nan
         np.copyto(profile, np.nan, where=np.isnan(scale))
         # For a kind of day that training did not see, the profile is a copy of the other kind's.

@@ -107,9 +107,11 @@ def _is_borne_out(
     past = flow.shape[1]
     lately, newest, ahead = slice(past), _last_quarter(past), slice(past, None)
     usual, rival, flow = usual[..., None], rival[..., None], flow[..., None]  # beside the weeks
+    slack = rival / 5  # so that a closed road agrees with a profile of nearly nothing
+    padded = usual + slack
 
     def agrees(values: np.ndarray, parts: tuple[slice, slice], factor: float) -> np.ndarray:
-        levels = np.stack([_ratio(values[:, part], usual[:, part]) for part in parts])
+        levels = np.stack([_ratio(values[:, p] + slack[:, p], padded[:, p]) for p in parts])
         return ((levels > 0) & ~_differ(levels, 1, factor)).all(0)
 
     witnesses = agrees(weeks, (lately, ahead), _SMALL_CHANGE)

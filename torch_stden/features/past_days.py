@@ -41,6 +41,7 @@ def outages(
     readings: np.ndarray,
     flat: np.ndarray,
     dark: np.ndarray,
+    weekday: np.ndarray,
     usual: np.ndarray,
     habits: Habits | None,
 ) -> np.ndarray:
@@ -51,27 +52,43 @@ def outages(
         flat: Those that repeat the two before. It is a habit if a second day shows it.
         dark: Those in half a day of zeros. It is a habit if a quarter of the days are flat, and
             two of the latest five, unless those are the end of a week or more.
-        usual, habits: What training showed. Against those, no number of days makes a habit.
+        weekday: The places of the earlier days that fall on the step's weekday.
+        usual, habits: What training showed. Against those, only zeros that come and go by the
+            clock make a habit: the road is closed at that time, or on that weekday.
     """
-
-    def count(found: np.ndarray) -> np.ndarray:
-        return found[1:].sum(0, dtype=np.int16)
-
-    days = count(readings == readings)
+    days = _count(readings == readings)
     idle = flat | dark
     active = ~idle & (readings == readings)
-    has_recovered = count(active[: 1 + _LATEST]) >= _LATEST - 1
+    has_recovered = _count(active[: 1 + _LATEST]) >= _LATEST - 1
     for since in range(1, _LATEST - 1):
-        was_long = count(dark[since : since + 1 + _LONG_OUTAGE]) == _LONG_OUTAGE
+        was_long = _count(dark[since : since + 1 + _LONG_OUTAGE]) == _LONG_OUTAGE
         has_recovered |= was_long & active[1 : 1 + since].all(0)
-    found = dark & (has_recovered | (count(idle) <= np.maximum(days // 4, 2)))
-    found = (found | (flat & (count(flat & ~found) <= 1))) & (days > 1)
+    found = dark & (has_recovered | (_count(idle) <= np.maximum(days // 4, 2)))
+    found = (found | (flat & (_count(flat & ~found) <= 1))) & (days > 1)
     if habits is not None:
         at = np.unravel_index(np.flatnonzero(flat & (readings != 0)), flat.shape)
         found[at] |= habits.select(*at[2:]).are_stuck(readings[at])
         found |= dark & ~habits.idles
         found |= (readings == 0) & (abs(usual) >= habits.least_missed)
+        if found.any():
+            found &= habits.idles | ~_closed_by_the_clock(readings == 0, dark, active, weekday)
     return found
+
+
+def _closed_by_the_clock(
+    zero: np.ndarray, dark: np.ndarray, active: np.ndarray, weekday: np.ndarray
+) -> np.ndarray:
+    """The zeros of some hours on most of the latest days, or of a weekday twice running."""
+    brief = zero & ~dark
+    closed = brief & (_count(brief[: 1 + _LATEST]) > _LATEST // 2)
+    if len(weekday) > 1:
+        is_open_between = _count(active[: weekday[1]]) > weekday[1] // 2
+        closed[weekday] |= dark[weekday] & dark[weekday[:2]].all(0) & is_open_between
+    return closed
+
+
+def _count(found: np.ndarray) -> np.ndarray:
+    return found[1:].sum(0, dtype=np.int16)
 
 
 def step_noise(changes: np.ndarray) -> np.ndarray:
