@@ -48,6 +48,24 @@ def test_a_counter_that_overflows_does_not_make_its_channel_signed(counts):
     assert wild(flow, calendar, 8 * day) == [*((day + n, 0) for n in range(4)), (9 * day, 1)]
 
 
+def test_a_peak_passes_from_its_third_day_unless_it_is_a_marker(counts):
+    flow, calendar, day = counts
+    noon = np.arange(day // 2, len(flow), day).tolist()
+    flow[noon, 0] *= 10
+    flow[noon, 1] = 999
+    expected = [(noon[0], 0), (noon[1], 0), *((step, 1) for step in noon)]
+    assert wild(flow, calendar, 8 * day) == sorted(expected)
+
+
+def test_a_peak_passes_from_its_third_week_if_it_keeps_its_time():
+    time = pd.date_range("2024-03-18", periods=24 * 42, freq="1h")
+    flow = np.random.default_rng(0).poisson(100, (len(time), 2, 1)).astype(np.float32)
+    flow[90::168, 0] *= 10
+    flow[90::170, 1] *= 10
+    expected = [(90, 0), (90 + 168, 0), *((step, 1) for step in range(90, len(time), 170))]
+    assert wild(flow, Calendar(time), 24 * 7) == sorted(expected)
+
+
 def test_a_counter_stuck_at_its_limit_stays_wild(counts):
     flow, calendar, day = counts
     flow[5 * day :, 0] = 65535

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..ops.order import nanquantile
 from ..series.calendar import DAY, Calendar
-from ..series.storage import column_blocks, scratch
+from ..series.storage import column_blocks, scratch, take_rows
 
 MARGIN = 4  # a wild reading is more than this many times its series' high level
 _HIGH = 0.95
@@ -37,7 +37,7 @@ class Guard:
     that is not signed. A level that lasts, with readings that differ from one another, becomes the
     high level for a week, so a real change is followed and a stuck counter is not. A level that is
     out of all proportion, to its series and to the network, must come back for five days first,
-    going down as well as up.
+    going down as well as up. A brief peak passes when it comes for the third day or week running.
 
     Args:
         high: Each series' high level, ``[columns, channels]``. NaN is unknown: the highest of the
@@ -97,6 +97,10 @@ class Guard:
                 wild = abs(readings) > np.minimum(
                     MARGIN * np.where(np.isnan(level), own, level), most
                 )
+                if calendar is not None:
+                    is_brief = _trailing(maximum_filter1d, reached, day) <= MARGIN * own
+                    is_peak = is_brief & (abs(readings) <= _LEAP * MARGIN * own)
+                    wild &= ~(is_peak & _recurs(abs(readings), calendar.step_seconds))
                 steps = np.flatnonzero(wild | ((readings < 0) & ~signed[channel]))
                 found.append(np.stack(np.broadcast_arrays(steps, *at)))
         return Cells(*np.concatenate(found, 1))
@@ -139,6 +143,16 @@ def _reached_level(sizes: np.ndarray, lasting: int, counts: np.ufunc) -> np.ndar
     level = np.zeros_like(sizes)
     level[steps] = _trailing(minimum_filter1d, sizes[steps], lasting)
     return level
+
+
+def _recurs(sizes: np.ndarray, step: int) -> np.ndarray:
+    """Whether both of the last two days, or weeks, read half as much or more at that time."""
+    found = np.zeros(len(sizes), bool)
+    for lag in filter(None, (DAY // step, 7 * DAY // step)):
+        last, before = take_rows(sizes, np.arange(len(sizes)) - [[lag], [2 * lag]])
+        is_marker = (sizes == last) & (last == before)
+        found |= (sizes <= 2 * np.minimum(last, before)) & ~is_marker
+    return found
 
 
 def _remembered(level: np.ndarray, memory: int) -> np.ndarray:
